@@ -1,0 +1,1 @@
+"""Scoring, the only place that sees target labels."""

@@ -1,0 +1,113 @@
+"""What every estimator shares: input checks, and the mapping between labels and class codes."""
+
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+
+from protoadapt.errors import InputError
+
+UNKNOWN = -1
+UNKNOWN_NAME = "unknown"
+
+# A class code (or UNKNOWN) and a confidence between 0 and 1 for each row.
+Labelling = tuple[np.ndarray, np.ndarray]
+
+
+class Adapter(ClassifierMixin, BaseEstimator):
+    """Base of all methods. A subclass works on float32 rows and class codes 0..K-1.
+
+    It must not write to its inputs, and keeps what `_classify` needs in public arrays or numbers whose
+    names end in an underscore, so that a model can be saved without pickle.
+
+    Attributes:
+        classes_: (K,) the source classes, sorted.
+        transduction_: (n_target,) the labels of `X_target`.
+        confidence_: (n_target,) from 0 to 1; ranks those labels, and is not a calibrated probability.
+    """
+
+    rejects: ClassVar[bool] = False
+    # Lets `Pipeline(..., transform_input=["X_target"])` route the target with no further set-up.
+    __metadata_request__fit: ClassVar = {"X_target": True}
+
+    def fit(self, X: ArrayLike, y: ArrayLike, X_target: ArrayLike | None = None) -> Self:
+        """Learn from `X` (n_source, d) and `y` (n_source,), and label `X_target` (n_target, d).
+
+        Without `X_target` the source stands in as its own target.
+        """
+        self._record(self._adapt(*self._checked(X, y, X_target)))
+        return self
+
+    def predict(self, X: ArrayLike) -> np.ndarray:
+        """Label later rows (n, d) of the target domain, each on its own."""
+        return self.predict_with_confidence(X)[0]
+
+    def predict_with_confidence(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+        """Labels (n,) and confidences (n,) of later rows."""
+        check_is_fitted(self, "transduction_")
+        codes, confidence = self._classify(validate_data(self, X, reset=False, dtype=np.float32))
+        return self.labels_of(codes), confidence
+
+    def labels_of(self, codes: np.ndarray) -> np.ndarray:
+        """The labels that class codes stand for, in a dtype wide enough to say "unknown"."""
+        if not self.rejects:
+            return self.classes_[codes]
+        # UNKNOWN is -1, so it indexes the appended label.
+        if self.classes_.dtype.kind in "biu":
+            return np.append(self.classes_.astype(np.int64), UNKNOWN)[codes]
+        return np.append(self.classes_, self._unknown_label())[codes]
+
+    def check_params(self) -> None:
+        """Raise `InputError` for a parameter out of range."""
+
+    def _adapt(self, source: np.ndarray, codes: np.ndarray, target: np.ndarray) -> Labelling:
+        raise NotImplementedError
+
+    def _classify(self, rows: np.ndarray) -> Labelling:
+        raise NotImplementedError
+
+    def _checked(
+        self, X: ArrayLike, y: ArrayLike, X_target: ArrayLike | None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        self.check_params()
+        source, labels = validate_data(self, X, y, dtype=np.float32)
+        check_classification_targets(labels)
+        if labels.dtype.kind in "OS":
+            labels = labels.astype(str)
+        self.classes_, codes = np.unique(labels, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise InputError(f"the source has one class, {self.classes_[0].item()!r}; two are needed")
+        if self.rejects and self._unknown_label() in self.classes_:
+            raise InputError(
+                f"a source class is called {self._unknown_label()!r}, which {type(self).__name__} "
+                "reserves for samples of no source class; rename it"
+            )
+        if X_target is None:
+            return source, codes, source
+        target = check_array(X_target, dtype=np.float32, input_name="X_target")
+        if target.shape[1] != source.shape[1]:
+            raise InputError(f"X_target has {target.shape[1]} features, but X has {source.shape[1]}")
+        return source, codes, target
+
+    def _record(self, labelling: Labelling) -> None:
+        self.transduction_ = self.labels_of(labelling[0])
+        self.confidence_ = labelling[1]
+
+    def _unknown_label(self) -> Any:
+        return UNKNOWN_NAME if self.classes_.dtype.kind == "U" else UNKNOWN
+
+    def _require_whole(self, minimum: int, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < minimum:
+                raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}")
+
+    def _require_between(self, low: float, high: float, *names: str) -> None:
+        for name in names:
+            value = getattr(self, name)
+            if not isinstance(value, Real) or not low <= float(value) <= high:
+                raise InputError(f"{name} must be a number from {low:g} to {high:g}, not {value!r}")

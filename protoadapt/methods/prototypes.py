@@ -1,0 +1,60 @@
+"""Small array kernels that the methods share."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg, sparse
+
+TINY = 1e-12
+BLOCK_ROWS = 4096
+
+
+def blocks(count: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
+    """Slices over `count` rows, to bound the size of temporaries."""
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def lengths(rows: np.ndarray) -> np.ndarray:
+    """Euclidean length along the last axis, never quite zero."""
+    return np.maximum(np.sqrt(np.einsum("...d,...d->...", rows, rows)), TINY)
+
+
+def unit(rows: np.ndarray) -> np.ndarray:
+    """A copy scaled to unit length along the last axis; a zero row stays zero."""
+    return rows / lengths(rows)[..., None]
+
+
+def group_sums(rows: np.ndarray, groups: np.ndarray, count: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """(count, d): the weighted sum of the rows in each group."""
+    weights = np.ones(len(rows), rows.dtype) if weights is None else weights.astype(rows.dtype)
+    membership = sparse.csc_array((weights, groups, np.arange(len(rows) + 1)), shape=(count, len(rows)))
+    return membership @ rows
+
+
+def class_prototypes(rows: np.ndarray, codes: np.ndarray, count: int) -> np.ndarray:
+    """(count, d): the unit-length mean of each class's unit-length rows."""
+    return unit(group_sums(rows, codes, count, 1 / lengths(rows)))
+
+
+def cosines(rows: np.ndarray, unit_points: np.ndarray) -> np.ndarray:
+    """(n, points), without making a normalised copy of `rows`."""
+    return rows @ unit_points.T / lengths(rows)[:, None]
+
+
+def chord(cosine: np.ndarray) -> np.ndarray:
+    """The distance between two unit vectors with this cosine."""
+    return np.sqrt(np.maximum(2 - 2 * cosine, 0))
+
+
+def best(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The column and the value of each row's highest score."""
+    return scores.argmax(axis=1), scores.max(axis=1)
+
+
+def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
+    """(d, at most count): the leading right singular vectors of `rows`, exactly. Centre first for PCA."""
+    wide = len(rows) < rows.shape[1]
+    values, vectors = linalg.eigh(rows @ rows.T if wide else rows.T @ rows, driver="evd")
+    rank = max(1, int((values > values[-1] * 1e-6).sum()))
+    leading = vectors[:, ::-1][:, : min(count, rank)]
+    return unit(leading.T @ rows).T if wide else np.ascontiguousarray(leading)
