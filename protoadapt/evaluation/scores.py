@@ -18,7 +18,9 @@ def score(truth: np.ndarray, predicted: np.ndarray, source_classes: Collection) 
     right = np.where(is_shared, predicted == truth, rejected)
     parts = {}
     if is_shared.any():
-        parts["known"] = 100 * float(np.mean([right[truth == name].mean() for name in np.unique(truth[is_shared])]))
+        parts["known"] = 100 * float(
+            np.mean([right[truth == name].mean() for name in np.unique(truth[is_shared])])
+        )
     if not is_shared.all():
         parts["unknown"] = 100 * float(right[~is_shared].mean())
     return {"score": h_score(**parts) if len(parts) == 2 else 100 * float(right.mean()), **parts}

@@ -36,7 +36,9 @@ class CAPLS(Adapter):
             embedded = self._embed(rows)
             self._fit_prototypes(embedded[:split], codes, embedded[split:])
             labels[split:], confidence = best(self._probabilities(embedded[split:]))
-            training[split:] = _surest_of_each_class(labels[split:], confidence, done / max(self.rounds - 1, 1))
+            training[split:] = _surest_of_each_class(
+                labels[split:], confidence, done / max(self.rounds - 1, 1)
+            )
         return labels[split:], confidence
 
     def _classify(self, rows: np.ndarray) -> Labelling:

@@ -24,7 +24,9 @@ def unit(rows: np.ndarray) -> np.ndarray:
     return rows / lengths(rows)[..., None]
 
 
-def group_sums(rows: np.ndarray, groups: np.ndarray, count: int, weights: np.ndarray | None = None) -> np.ndarray:
+def group_sums(
+    rows: np.ndarray, groups: np.ndarray, count: int, weights: np.ndarray | None = None
+) -> np.ndarray:
     """(count, d): the weighted sum of the rows in each group."""
     weights = np.ones(len(rows), rows.dtype) if weights is None else weights.astype(rows.dtype)
     membership = sparse.csc_array((weights, groups, np.arange(len(rows) + 1)), shape=(count, len(rows)))

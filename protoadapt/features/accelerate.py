@@ -1,0 +1,100 @@
+"""Rewriting a frozen backbone for fast inference.
+
+On x86 this calls the oneDNN operators that `torch.compile` would emit, without its minute of compiling:
+weights are packed once, and a convolution applies its ReLU and residual sum in the same pass.
+"""
+
+import operator
+
+import timm
+import torch
+from torch import Tensor, fx, nn
+from torch.fx.experimental.optimization import fuse
+
+from protoadapt.features.backbones import Backbone
+from protoadapt.hardware import has_onednn, keep_freed_memory
+
+
+def accelerate(backbone: Backbone, device: torch.device, dtype: torch.dtype) -> Backbone:
+    """Changes `backbone` in place; it can no longer be trained."""
+    network = backbone.network.requires_grad_(False)
+    if isinstance(network, timm.models.ResNet):
+        network = fuse(network, inplace=True)  # folds BatchNorm into the convolutions
+    network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    if device.type == "cpu" and has_onednn():
+        keep_freed_memory()
+        for name, layer in list(network.named_modules()):
+            if (
+                type(layer) is nn.Conv2d
+                and layer.padding_mode == "zeros"
+                and not isinstance(layer.padding, str)
+            ):
+                network.set_submodule(name, PackedConvolution(layer))
+            elif type(layer) is nn.Linear:
+                network.set_submodule(name, PackedLinear(layer))
+        if isinstance(network, fx.GraphModule):
+            _absorb_activations(network)
+    backbone.network, backbone.dtype = network, dtype
+    return backbone.to(device)
+
+
+class PackedLinear(nn.Module):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias  # some networks read these themselves
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 512)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        return torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, "none", [], "")
+
+
+class PackedConvolution(nn.Module):
+    def __init__(self, layer: nn.Conv2d) -> None:
+        super().__init__()
+        self.weight, self.bias = layer.weight, layer.bias
+        self.geometry = (layer.padding, layer.stride, layer.dilation, layer.groups)
+        self.packed: Tensor | None = None
+        self.activation = "none"
+
+    def forward(self, images: Tensor, residual: Tensor | None = None) -> Tensor:
+        onednn = torch.ops.mkldnn
+        if self.packed is None:  # the best layout depends on the input's shape
+            self.packed = onednn._reorder_convolution_weight(self.weight, *self.geometry, images.shape)
+        arguments = (images, self.packed, self.bias, *self.geometry)
+        if residual is None:
+            return onednn._convolution_pointwise(*arguments, self.activation, [], "")
+        return onednn._convolution_pointwise_.binary(
+            residual, *arguments, "add", 1.0, self.activation, [], ""
+        )
+
+
+def _absorb_activations(network: fx.GraphModule) -> None:
+    """Turn conv, [add,] ReLU into one call."""
+
+    def layer_of(node: object) -> nn.Module | None:
+        is_layer = isinstance(node, fx.Node) and node.op == "call_module"
+        return network.get_submodule(node.target) if is_layer else None  # type: ignore[attr-defined]
+
+    def bypass(node: fx.Node) -> None:
+        node.replace_all_uses_with(node.all_input_nodes[0])
+        network.graph.erase_node(node)
+
+    for node in list(network.graph.nodes):
+        if isinstance(layer_of(node), nn.Identity):
+            bypass(node)
+    for node in list(network.graph.nodes):
+        if not isinstance(layer_of(node), nn.ReLU):
+            continue
+        producer = node.args[0]
+        is_sum = producer.target in (operator.add, operator.iadd)
+        convolution = producer.args[0] if is_sum else producer
+        layer = layer_of(convolution)
+        if isinstance(layer, PackedConvolution) and len(convolution.users) == len(producer.users) == 1:
+            layer.activation = "relu"
+            if is_sum:
+                # The sum overwrites the shortcut, which in a ResNet nothing reads after this block.
+                producer.prepend(convolution)
+                convolution.args = (*convolution.args, producer.args[1])
+                bypass(producer)
+            bypass(node)
+    network.recompile()

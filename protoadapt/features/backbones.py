@@ -1,0 +1,101 @@
+"""Pretrained networks that map uint8 images to feature vectors."""
+
+from pathlib import Path
+
+import timm
+import torch
+import torchvision
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
+from torch import Tensor, nn
+
+from protoadapt.errors import InputError
+from protoadapt.features.recipe import TIMM_NAMES, Recipe
+from protoadapt.storage import fingerprint
+
+
+class Backbone(nn.Module):
+    """(n, 3, size, size) uint8 to (n, d) float32."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        config = getattr(
+            network, "pretrained_cfg", {"mean": IMAGENET_DEFAULT_MEAN, "std": IMAGENET_DEFAULT_STD}
+        )
+        mean, deviation = (torch.tensor(config[key])[:, None, None] for key in ("mean", "std"))
+        self.register_buffer("scale", 1 / (255 * deviation))
+        self.register_buffer("shift", -mean / deviation)
+        self.network = network
+        self.dtype = torch.float32
+
+    def forward(self, images: Tensor) -> Tensor:
+        pixels = torch.addcmul(self.shift, images, self.scale)
+        return self.network(pixels.to(self.dtype).contiguous(memory_format=torch.channels_last)).float()
+
+    def weights_hash(self) -> str:
+        return fingerprint(*(tensor.cpu().numpy() for tensor in self.state_dict().values()))
+
+
+def load_backbone(recipe: Recipe) -> Backbone:
+    check_backbone(recipe.backbone)
+    try:
+        network = _decaf6(recipe) if recipe.backbone == "decaf6" else _timm_network(recipe)
+    except InputError:
+        raise
+    except Exception as error:  # the hub's HTTP client has its own exception types
+        raise InputError(
+            f"cannot load the backbone {recipe.backbone} ({' '.join(str(error).split())[:300]}). "
+            "Without a connection, give its weights as a local .safetensors file."
+        ) from error
+    if recipe.weights:
+        _load_weights(network, Path(recipe.weights), recipe.backbone)
+    return Backbone(network).eval()
+
+
+def check_backbone(name: str) -> None:
+    if name not in (*TIMM_NAMES, "decaf6") and not timm.is_model(name):
+        raise InputError(f"unknown backbone {name!r}; use {', '.join(TIMM_NAMES)}, decaf6 or a timm name")
+
+
+def _timm_network(recipe: Recipe) -> nn.Module:
+    name = TIMM_NAMES.get(recipe.backbone, recipe.backbone)
+    config = timm.get_pretrained_cfg(name)
+    size = {"img_size": recipe.image_size} if config and config.fixed_input_size else {}
+    return timm.create_model(name, pretrained=not recipe.weights, num_classes=0, **size)  # type: ignore[arg-type]
+
+
+def _decaf6(recipe: Recipe) -> nn.Module:
+    """AlexNet up to the ReLU after fc6."""
+    alexnet = torchvision.models.alexnet(weights=None if recipe.weights else "IMAGENET1K_V1")
+    alexnet.classifier = alexnet.classifier[:3]
+    return alexnet
+
+
+def _load_weights(network: nn.Module, path: Path, name: str) -> None:
+    try:
+        weights = load_file(path)
+    except (OSError, SafetensorError) as error:
+        raise InputError(
+            f"cannot read weights from {path} ({error}). Only safetensors files are read; convert a "
+            "checkpoint that you trust with safetensors.torch.save_file(torch.load(old), new)."
+        ) from error
+    wanted = network.state_dict()
+    if isinstance(network, timm.models.VisionTransformer) and "pos_embed" in weights:
+        # Published weights may be for another image size.
+        weights = timm.models.vision_transformer.checkpoint_filter_fn(weights, network)
+    for key, tensor in wanted.items():
+        if key.endswith("num_batches_tracked"):
+            weights.setdefault(key, tensor)
+        elif key not in weights or weights[key].shape != tensor.shape:
+            raise InputError(
+                f"{path} does not hold weights of {name}: it has no {key} of shape {tuple(tensor.shape)}"
+            )
+    # A classifier is spare. Spare blocks mean a deeper network, whose first blocks would load but mislead.
+    trunk = {key.split(".")[0] for key in wanted} - {"classifier", "head"}
+    if spare := [key for key in weights if key not in wanted and key.split(".")[0] in trunk]:
+        raise InputError(f"{path} does not hold weights of {name}: it has a spare {spare[0]}")
+    network.load_state_dict({key: weights[key] for key in wanted})

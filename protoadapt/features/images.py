@@ -1,0 +1,97 @@
+"""Decoding an image file, in whatever form it was saved, into upright RGB pixels."""
+
+import struct
+import warnings
+from contextlib import suppress
+from functools import cache
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from protoadapt.errors import InputError
+
+MAX_PIXELS = 120_000_000
+# JPEG can decode at 1/2 to 1/8 size far faster. With this much margin the features do not notice.
+DRAFT_MARGIN = 3
+UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
+DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
+
+# Pillow warns of damaged EXIF, which is ignored here, and of sizes below MAX_PIXELS.
+warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def load_square(file: str, side: int) -> np.ndarray:
+    """(side, side, 3) uint8: the whole image, stretched to a square."""
+    return np.array(open_rgb(file, side).resize((side, side), Image.Resampling.BILINEAR))
+
+
+def open_rgb(file: str, side: int) -> Image.Image:
+    """The decoded image, perhaps reduced on the way if only `side` pixels are needed."""
+    too_large = f"it has more than the limit of {MAX_PIXELS:,} pixels"
+    try:
+        with _open(file) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise InputError(too_large)
+            image.draft(None, (side * DRAFT_MARGIN,) * 2)
+            image.load()
+            return _upright(_on_white(_eight_bit(image)), _orientation(image))
+    except Image.DecompressionBombError as error:
+        raise InputError(too_large) from error
+    except Image.UnidentifiedImageError as error:
+        raise InputError("it is not an image") from error
+    except DECODING_ERRORS as error:
+        raise InputError(getattr(error, "strerror", None) or str(error)) from error
+
+
+def _open(file: str) -> Image.Image:
+    try:
+        return Image.open(file, formats=FORMATS)
+    except Image.UnidentifiedImageError:
+        _register_heif()
+        return Image.open(file, formats=("HEIF",))
+
+
+@cache
+def _register_heif() -> None:
+    # Late, so that hosts without pillow-heif can still read every other format.
+    import pillow_heif
+
+    pillow_heif.register_heif_opener()
+
+
+def _orientation(image: Image.Image) -> int:
+    with suppress(*DECODING_ERRORS, TypeError):
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
+def _upright(image: Image.Image, orientation: int) -> Image.Image:
+    return image.transpose(UPRIGHT[orientation]) if orientation in UPRIGHT else image
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    """Pillow's own conversion would clip deep images at 255."""
+    if not image.mode.startswith(("I", "F")):
+        return image
+    values = np.nan_to_num(np.asarray(image, np.float32))
+    if image.mode == "F":
+        white = next((limit for limit in (1, 255, 65535) if values.max() <= limit), values.max())
+    else:
+        white = max(65535, values.max())
+    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")

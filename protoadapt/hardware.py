@@ -1,0 +1,63 @@
+"""Choosing a device and a precision, and using a CPU well."""
+
+import ctypes
+import platform
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import torch
+
+from protoadapt.errors import InputError
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_TOP_PAD = -1, -3, -2
+
+
+def choose_device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name.startswith("cuda") and not torch.cuda.is_available():
+        raise InputError(f"the device is set to {name}, but PyTorch sees no CUDA GPU")
+    return torch.device(name)
+
+
+def choose_precision(name: str, device: torch.device) -> str:
+    """Emulated bf16 is slower than fp32, so `auto` takes bf16 only where there are instructions for it."""
+    if name != "auto":
+        return name
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+    native = (
+        has_onednn()
+        and torch.cpu._is_avx512_bf16_supported()
+        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+    return "bf16" if native else "fp32"
+
+
+def has_onednn() -> bool:
+    return torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning each activation to the system and page-faulting it back in."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        for setting, size in ((M_MMAP_THRESHOLD, 1 << 30), (M_TRIM_THRESHOLD, 1 << 30), (M_TOP_PAD, 1 << 26)):
+            libc.mallopt(setting, size)
+
+
+@contextmanager
+def one_thread_a_core() -> Iterator[tuple[ThreadPoolExecutor, int]]:
+    """A pool, and its size, whose threads each run PyTorch on one core.
+
+    That beats splitting each operation over the cores, and a result does not depend on how many there are.
+    """
+    cores = torch.get_num_threads()
+    pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
+    try:
+        yield pool, cores
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)
