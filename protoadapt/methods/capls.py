@@ -5,7 +5,10 @@ from scipy import linalg
 from scipy.special import softmax
 
 from protoadapt.methods.base import Adapter, Labelling
-from protoadapt.methods.prototypes import best, chord, class_prototypes, group_sums, unit
+from protoadapt.methods.prototypes import best, chord, class_prototypes, group_sums, principal_axes, unit
+
+# Each round is cubic in the width. Up to this many samples, working in their span changes nothing.
+MAX_RANK = 1024
 
 
 class CAPLS(Adapter):
@@ -45,10 +48,10 @@ class CAPLS(Adapter):
         return best(self._probabilities(self._embed(self._reduce(unit(rows)))))
 
     def _fit_reduction(self, unit_rows: np.ndarray) -> None:
-        """CAPLS works on the features as they are; SPL reduces them first."""
+        self.axes_ = principal_axes(unit_rows, MAX_RANK)
 
     def _reduce(self, unit_rows: np.ndarray) -> np.ndarray:
-        return unit_rows
+        return unit_rows @ self.axes_
 
     def _embed(self, rows: np.ndarray) -> np.ndarray:
         return unit(rows @ self.projection_ - self.offset_)

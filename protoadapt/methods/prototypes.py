@@ -53,6 +53,17 @@ def best(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scores.argmax(axis=1), scores.max(axis=1)
 
 
+def nearest_prototype(rows: np.ndarray, prototypes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The class of each row's nearest unit prototype, of (K, k, d), and a confidence.
+
+    The confidence is one minus the nearest class's distance over the mean of all classes' distances.
+    """
+    class_count, each, width = prototypes.shape
+    similarity = cosines(rows, prototypes.reshape(-1, width)).reshape(len(rows), class_count, each)
+    distances = chord(similarity.max(axis=2)) + TINY
+    return distances.argmin(axis=1), (1 - distances.min(axis=1) / distances.mean(axis=1)).clip(0, 1)
+
+
 def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:
     """(d, at most count): the leading right singular vectors of `rows`, exactly. Centre first for PCA."""
     wide = len(rows) < rows.shape[1]

@@ -1,0 +1,66 @@
+"""One step of CPR, whatever the features come from."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, NamedTuple
+
+import torch
+from torch import Tensor
+
+from protoadapt.methods.cpr import losses
+from protoadapt.methods.sgd import AnnealedSGD
+
+if TYPE_CHECKING:
+    from protoadapt.methods.cpr.estimator import CPR
+
+CURVES = ("loss_source", "loss_consistency", "loss_entropy", "rho_known", "rho_unknown", "unknown_share")
+
+
+class Batch(NamedTuple):
+    features: Tensor  # (runs, 3 batch, d) at unit length: source, weak target, strong target
+    labels: Tensor  # (runs, batch) of the source
+
+
+class Trainer:
+    """The prototypes, reciprocal points, margin and thresholds of several independent runs."""
+
+    def __init__(self, config: "CPR", points: Tensor, others: Iterable[tuple[Iterable[Tensor], float]] = ()) -> None:
+        """`points` is (runs, 2K, d). `others` are further parameter groups for the optimiser."""
+        self.config = config
+        self.points = points.requires_grad_()
+        self.margin = points.new_zeros(len(points), requires_grad=True)
+        self.rho_c, self.rho_o = points.new_zeros(2, len(points))
+        self.optimiser = AnnealedSGD([([self.points, self.margin], config.learning_rate), *others], config.steps)
+
+    def step(self, step: int, batch: Batch) -> Tensor:
+        """Descend on Eq. 15. Returns the values of `CURVES`, (curves, runs)."""
+        config = self.config
+        scale = (self.points.square().sum(-1, keepdim=True)).rsqrt() / config.temperature
+        logits = self.points @ batch.features.mT * scale
+        source_logits, target_logits = logits.tensor_split([batch.labels.shape[-1]], losses.BATCH)
+        source = losses.source_loss(source_logits, batch.labels, self.margin, config.lam, config.split_loss)
+
+        log_pc = losses.collaborative(target_logits)
+        weak_log_pc, strong_log_pc = log_pc.chunk(2, losses.BATCH)
+        consistency = losses.consistency(strong_log_pc, weak_log_pc, config.exchange_kl)
+
+        both = losses.opinion(log_pc)
+        weak = losses.Opinion(*(field[:, : batch.labels.shape[-1]] for field in both))
+        self.rho_c = losses.moving_threshold(self.rho_c, weak.confidence, weak.known, config.alpha)
+        self.rho_o = losses.moving_threshold(self.rho_o, weak.confidence, ~weak.known, config.alpha)
+
+        target, entropy = consistency, torch.zeros_like(consistency)  # Eq. 14
+        if step >= config.warmup:
+            known, unknown = (
+                losses.with_strong_views(selected, *both.nearest.chunk(2, -1))
+                for selected in losses.select(
+                    weak, self.rho_c, self.rho_o, config.threshold_criterion, config.consistency_criterion
+                )
+            )
+            entropy = losses.weighted_entropy(log_pc, known, unknown)
+            _, to_reciprocals = losses.distances(target_logits)
+            open_space = losses.open_space(to_reciprocals, both.nearest * known, self.margin)
+            target = consistency + entropy + config.lam * losses.mean_over(open_space, known)
+
+        self.optimiser.descend((source + target).sum(), step)
+        with torch.no_grad():
+            return torch.stack([source, consistency, entropy, self.rho_c, self.rho_o, (~weak.known).float().mean(-1)])
