@@ -56,8 +56,19 @@ def one_thread_a_core() -> Iterator[tuple[ThreadPoolExecutor, int]]:
     """
     cores = torch.get_num_threads()
     pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
+    with one_thread():
+        try:
+            yield pool, cores
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For tensors too small to gain from more."""
+    cores = torch.get_num_threads()
+    torch.set_num_threads(1)
     try:
-        yield pool, cores
+        yield
     finally:
-        pool.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)

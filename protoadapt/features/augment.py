@@ -21,7 +21,7 @@ def centre_view(images: Tensor, size: int) -> Tensor:
 
 
 def weak_view(images: Tensor, draws: np.ndarray, size: int, flip: bool) -> Tensor:
-    """A random crop and, if `flip`, a mirror image half of the time. (n, 3, side, side) to (n, 3, size, size)."""
+    """A random crop and, if `flip`, a mirror image half of the time."""
     corners = (draws[:, :2] * (images.shape[-1] - size + 1)).astype(int)
     crops = torch.stack(
         [

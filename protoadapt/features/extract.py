@@ -1,12 +1,10 @@
 """From image files to features, through the cache."""
 
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Executor, Future
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -21,6 +19,7 @@ from protoadapt.features.cache import FeatureCache
 from protoadapt.features.images import load_square
 from protoadapt.features.recipe import Recipe
 from protoadapt.hardware import DTYPES, choose_device, choose_precision, one_thread_a_core
+from protoadapt.parallel import in_order
 from protoadapt.storage import file_hash, fingerprint
 
 # Raise these when a change to decoding or to augmentation changes pixels, or stale features will be served.
@@ -29,9 +28,6 @@ AUGMENTATION_VERSION = 1
 
 CPU_BATCH = 2  # its activations stay in a core's cache
 GPU_BYTES_A_PIXEL = 4096  # a generous bound on the activations of the usual backbones
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 
 class View(NamedTuple):
@@ -156,7 +152,7 @@ class Extractor:
                 total=len(images), desc=self.recipe.backbone, unit=" images", delay=1, mininterval=1
             ) as progress,
         ):
-            for outcomes in _in_order(pool, self._run_batch, batches, ahead=2 * cores):
+            for outcomes in in_order(pool, self._run_batch, batches, ahead=2 * cores):
                 yield from outcomes
                 progress.update(len(outcomes))
 
@@ -233,16 +229,3 @@ def _rows_by_content(files: Sequence[str]) -> tuple[dict[str, list[int]], dict[i
         except OSError as error:
             unreadable[row] = str(error.strerror)
     return rows_of, unreadable
-
-
-def _in_order(
-    pool: Executor, work: Callable[[Item], Outcome], items: Iterable[Item], ahead: int
-) -> Iterator[Outcome]:
-    """`pool.map`, but only `ahead` items in advance, so that memory stays flat."""
-    running: deque[Future[Outcome]] = deque()
-    for item in items:
-        running.append(pool.submit(work, item))
-        if len(running) > ahead:
-            yield running.popleft().result()
-    while running:
-        yield running.popleft().result()

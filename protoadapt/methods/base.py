@@ -1,7 +1,8 @@
 """What every estimator shares: input checks, and the mapping between labels and class codes."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +19,15 @@ UNKNOWN_NAME = "unknown"
 Labelling = tuple[np.ndarray, np.ndarray]
 
 
+class Problem(NamedTuple):
+    """The arguments of `fit`."""
+
+    X: np.ndarray
+    y: np.ndarray
+    X_target: np.ndarray
+    target_views: np.ndarray | None = None
+
+
 class Adapter(ClassifierMixin, BaseEstimator):
     """Base of all methods. A subclass works on float32 rows and class codes 0..K-1.
 
@@ -31,6 +41,7 @@ class Adapter(ClassifierMixin, BaseEstimator):
     """
 
     rejects: ClassVar[bool] = False
+    fits_at_once: ClassVar[int] = 1  # how many fits `fit_many` likes to be given together
     # Lets `Pipeline(..., transform_input=["X_target"])` route the target with no further set-up.
     __metadata_request__fit: ClassVar = {"X_target": True}
 
@@ -41,6 +52,12 @@ class Adapter(ClassifierMixin, BaseEstimator):
         """
         self._record(self._adapt(*self._checked(X, y, X_target)))
         return self
+
+    @classmethod
+    def fit_many(cls, fits: Sequence[tuple[Self, Problem]]) -> None:
+        """Fit each estimator to its problem, with the results of `fit`. Some methods do that faster."""
+        for estimator, problem in fits:
+            estimator.fit(problem.X, problem.y, problem.X_target)
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Label later rows (n, d) of the target domain, each on its own."""

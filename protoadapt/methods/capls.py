@@ -5,10 +5,15 @@ from scipy import linalg
 from scipy.special import softmax
 
 from protoadapt.methods.base import Adapter, Labelling
-from protoadapt.methods.prototypes import best, chord, class_prototypes, group_sums, principal_axes, unit
-
-# Each round is cubic in the width. Up to this many samples, working in their span changes nothing.
-MAX_RANK = 1024
+from protoadapt.methods.prototypes import (
+    MAX_RANK,
+    best,
+    chord,
+    class_prototypes,
+    group_sums,
+    principal_axes,
+    unit,
+)
 
 
 class CAPLS(Adapter):

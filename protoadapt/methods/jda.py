@@ -5,7 +5,7 @@ from scipy import linalg
 
 from protoadapt.methods.base import Adapter, Labelling
 from protoadapt.methods.nn import nearest_sample
-from protoadapt.methods.prototypes import principal_axes, unit
+from protoadapt.methods.prototypes import MAX_RANK, principal_axes, unit
 
 
 class JDA(Adapter):
@@ -17,7 +17,7 @@ class JDA(Adapter):
         rounds: times that the pseudo-labels are renewed.
     """
 
-    def __init__(self, dimensions: int = 100, regularisation: float = 1.0, rounds: int = 10) -> None:
+    def __init__(self, dimensions: int = 30, regularisation: float = 1.0, rounds: int = 10) -> None:
         self.dimensions = dimensions
         self.regularisation = regularisation
         self.rounds = rounds
@@ -32,7 +32,7 @@ class JDA(Adapter):
         rows = unit(np.concatenate([source[by_class], target]))
         # Every solution lies in the span of the centred rows, where their scatter is diagonal.
         centred = rows - rows.mean(axis=0)
-        axes = principal_axes(centred, rows.shape[1])
+        axes = principal_axes(centred, MAX_RANK)
         variances = np.square(centred @ axes).sum(axis=0, dtype=np.float64)
         labels = None
         for _ in range(self.rounds):
@@ -40,7 +40,10 @@ class JDA(Adapter):
             self.projection_ = axes @ self._solve(gaps.astype(np.float64), variances).astype(np.float32)
             embedded = unit(rows @ self.projection_)
             self.samples_ = embedded[:split]
-            previous, (labels, confidence) = labels, nearest_sample(embedded[split:], self.samples_, self.codes_)
+            previous, (labels, confidence) = (
+                labels,
+                nearest_sample(embedded[split:], self.samples_, self.codes_),
+            )
             if previous is not None and np.array_equal(previous, labels):
                 break
         return labels, confidence  # type: ignore[return-value]
@@ -64,8 +67,10 @@ class JDA(Adapter):
         return unit((vectors + directions.T @ (shrunk @ vectors)).T).T
 
 
-def _mean_gaps(source: np.ndarray, codes: np.ndarray, target: np.ndarray, labels: np.ndarray | None) -> np.ndarray:
-    """Rows G with G'G = X M X', for the MMD matrix M scaled to unit Frobenius norm. M itself is never formed."""
+def _mean_gaps(
+    source: np.ndarray, codes: np.ndarray, target: np.ndarray, labels: np.ndarray | None
+) -> np.ndarray:
+    """Rows G with G'G = X M X', for the MMD matrix M scaled to unit Frobenius norm."""
     class_count = codes.max() + 1
     weights = []  # each column e adds e e' to M
     for rows, groups, sign in ((source, codes, 1), (target, labels, -1)):

@@ -46,7 +46,9 @@ class MNCP(Adapter):
             grown = np.unique(new_codes).tolist()
             for code in grown:
                 training[code].add(new_array, new_rows[new_codes == code], random)
-            centres.update(zip(grown, subclass_centres([training[code] for code in grown], self.k, random), strict=True))
+            centres.update(
+                zip(grown, subclass_centres([training[code] for code in grown], self.k, random), strict=True)
+            )
             most = max(map(len, centres.values()))
             self.prototypes_ = np.stack([each[np.arange(most) % len(each)] for each in centres.values()])
             for block in blocks(len(remaining), 512):

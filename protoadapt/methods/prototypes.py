@@ -7,6 +7,9 @@ from scipy import linalg, sparse
 
 TINY = 1e-12
 BLOCK_ROWS = 4096
+# Methods that solve an eigenproblem a round, which is cubic in the width, first keep this many principal
+# axes. With no more samples or features than that, it changes nothing.
+MAX_RANK = 1024
 
 
 def blocks(count: int, size: int = BLOCK_ROWS) -> Iterator[slice]:

@@ -78,7 +78,10 @@ def subclass_centres(classes: list[GrowingClass], k: int, random: np.random.Gene
             padded[:size, :size] = each.gram
         present = np.arange(sizes.max()) < sizes[:, None]
         clusters = gram_kmeans(grams, present, min(k, sizes.max()), random)
-        centres += [each.centres(found[:size]) for each, found, size in zip(classes[block], clusters, sizes, strict=True)]
+        centres += [
+            each.centres(found[:size])
+            for each, found, size in zip(classes[block], clusters, sizes, strict=True)
+        ]
     return centres
 
 
@@ -98,7 +101,9 @@ def gram_kmeans(grams: np.ndarray, present: np.ndarray, k: int, random: np.rando
     return clusters
 
 
-def _kmeans_plus_plus(grams: np.ndarray, present: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray:
+def _kmeans_plus_plus(
+    grams: np.ndarray, present: np.ndarray, k: int, random: np.random.Generator
+) -> np.ndarray:
     """The nearest of `k` seeds, each drawn with a probability that grows with its squared distance."""
     sets = np.arange(len(grams))
     squares = np.diagonal(grams, axis1=1, axis2=2)

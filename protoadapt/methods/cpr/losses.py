@@ -59,7 +59,11 @@ def source_loss(logits: Tensor, labels: Tensor, margin: Tensor, lam: float, use_
     bounds = open_space(to_reciprocals, labels, margin).mean(-1)
     if use_split:
         bounds = bounds + split(to_prototypes, to_reciprocals, labels)
-    return prototype_cross_entropy(to_prototypes, labels) + reciprocal_cross_entropy(to_reciprocals, labels) + lam * bounds
+    return (
+        prototype_cross_entropy(to_prototypes, labels)
+        + reciprocal_cross_entropy(to_reciprocals, labels)
+        + lam * bounds
+    )
 
 
 def consistency(strong: Tensor, weak: Tensor, exchange: bool) -> Tensor:
@@ -78,7 +82,9 @@ def opinion(log_pc: Tensor) -> Opinion:
 
 def moving_threshold(threshold: Tensor, confidence: Tensor, members: Tensor, alpha: float) -> Tensor:
     """Eqs. 11 and 12. An empty set leaves its threshold alone."""
-    return torch.where(members.any(-1), alpha * threshold + (1 - alpha) * mean_over(confidence, members), threshold)
+    return torch.where(
+        members.any(-1), alpha * threshold + (1 - alpha) * mean_over(confidence, members), threshold
+    )
 
 
 def select(
@@ -87,14 +93,17 @@ def select(
     """Section 3.3.2: the reliable known and unknown samples."""
     known, unknown = weak.known, ~weak.known
     if use_threshold:
-        known, unknown = known & (weak.confidence >= rho_c[:, None]), unknown & (weak.confidence >= rho_o[:, None])
+        known, unknown = (
+            known & (weak.confidence >= rho_c[:, None]),
+            unknown & (weak.confidence >= rho_o[:, None]),
+        )
     if use_consistency:
         known, unknown = known & weak.agree, unknown & ~weak.agree
     return known, unknown
 
 
 def with_strong_views(selected: Tensor, weak_nearest: Tensor, strong_nearest: Tensor) -> Tensor:
-    """(runs, 2 batch), weak then strong: a strong view joins its weak one if it has the same nearest point."""
+    """(runs, 2 batch), weak then strong. A strong view joins its weak one on the same nearest point."""
     return torch.cat([selected, selected & (weak_nearest == strong_nearest)], dim=-1)
 
 

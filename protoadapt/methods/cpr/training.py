@@ -1,18 +1,20 @@
 """One step of CPR, whatever the features come from."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from protoadapt.errors import InputError
 from protoadapt.methods.cpr import losses
+from protoadapt.methods.cpr.estimator import CPR
+from protoadapt.methods.prototypes import unit
 from protoadapt.methods.sgd import AnnealedSGD
 
-if TYPE_CHECKING:
-    from protoadapt.methods.cpr.estimator import CPR
-
 CURVES = ("loss_source", "loss_consistency", "loss_entropy", "rho_known", "rho_unknown", "unknown_share")
+CURVE_INTERVAL = 50
 
 
 class Batch(NamedTuple):
@@ -20,19 +22,28 @@ class Batch(NamedTuple):
     labels: Tensor  # (runs, batch) of the source
 
 
+def initial_points(class_count: int, width: int, random: np.random.Generator) -> Tensor:
+    return torch.from_numpy(unit(random.standard_normal((2 * class_count, width), np.float32)))
+
+
 class Trainer:
     """The prototypes, reciprocal points, margin and thresholds of several independent runs."""
 
-    def __init__(self, config: "CPR", points: Tensor, others: Iterable[tuple[Iterable[Tensor], float]] = ()) -> None:
+    def __init__(
+        self, config: CPR, points: Tensor, others: Iterable[tuple[Iterable[Tensor], float]] = ()
+    ) -> None:
         """`points` is (runs, 2K, d). `others` are further parameter groups for the optimiser."""
         self.config = config
         self.points = points.requires_grad_()
         self.margin = points.new_zeros(len(points), requires_grad=True)
         self.rho_c, self.rho_o = points.new_zeros(2, len(points))
-        self.optimiser = AnnealedSGD([([self.points, self.margin], config.learning_rate), *others], config.steps)
+        self.optimiser = AnnealedSGD(
+            [([self.points, self.margin], config.learning_rate), *others], config.steps
+        )
+        self.history = points.new_zeros(-(-config.steps // CURVE_INTERVAL), len(CURVES), len(points))
 
-    def step(self, step: int, batch: Batch) -> Tensor:
-        """Descend on Eq. 15. Returns the values of `CURVES`, (curves, runs)."""
+    def step(self, step: int, batch: Batch) -> None:
+        """Descend on Eq. 15."""
         config = self.config
         scale = (self.points.square().sum(-1, keepdim=True)).rsqrt() / config.temperature
         logits = self.points @ batch.features.mT * scale
@@ -63,4 +74,18 @@ class Trainer:
 
         self.optimiser.descend((source + target).sum(), step)
         with torch.no_grad():
-            return torch.stack([source, consistency, entropy, self.rho_c, self.rho_o, (~weak.known).float().mean(-1)])
+            values = [source, consistency, entropy, self.rho_c, self.rho_o, (~weak.known).float().mean(-1)]
+            self.history[step // CURVE_INTERVAL] += torch.stack(values)
+
+    def curves(self, run: int, steps_done: int) -> tuple[np.ndarray, np.ndarray]:
+        """The step that ends each interval so far, and a record array of `CURVES` averaged over it."""
+        ends = np.arange(CURVE_INTERVAL, steps_done + CURVE_INTERVAL, CURVE_INTERVAL).clip(max=steps_done)
+        means = self.history[: len(ends), :, run].cpu().numpy() / np.diff(ends, prepend=0)[:, None]
+        if not np.isfinite(means).all():
+            first = ends[~np.isfinite(means).all(axis=1)][0]
+            raise InputError(f"CPR's loss became NaN by step {first}; lower the learning rate")
+        return ends, np.asarray(np.rec.fromarrays(means.T, names=CURVES))
+
+    def finish(self, estimator: CPR, run: int) -> None:
+        estimator.curve_steps_, estimator.curves_ = self.curves(run, self.config.steps)
+        estimator.points_ = unit(self.points[run].detach().cpu().numpy())

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+# DVC runs each stage with whichever `python` is on PATH.
+IN_VENV := PATH="$(VENV)/bin:$$PATH"
+
+.PHONY: run test lint install ui
+
+run: install .git
+	$(IN_VENV) dvc repro
+	@$(IN_VENV) python -m stages.show
+
+test: install
+	$(IN_VENV) python -m pytest
+
+lint: install
+	$(IN_VENV) ruff check .
+	$(IN_VENV) ruff format --check .
+	$(IN_VENV) mypy
+
+ui: install
+	$(IN_VENV) MLFLOW_DISABLE_TELEMETRY=true MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false \
+		mlflow ui --workers 1 --backend-store-uri sqlite:///mlflow.db
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+# A zip download is not a repository, and DVC needs one.
+.git:
+	git init --quiet

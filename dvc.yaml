@@ -1,0 +1,95 @@
+stages:
+  fingerprint:  # exists only for local weights files
+    foreach: ${weights}
+    do:
+      cmd: python -m stages.fingerprint ${key}
+      always_changed: true
+      outs:
+        - data/own/weights-${key}.json
+
+  download:
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages.download ${item}
+      deps: [stages/download.py, protoadapt/datasets]
+      params: [domains]
+      outs:
+        - data/manifests/${item}.json
+
+  extract:
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages.extract ${item}
+      deps:
+        - data/manifests/${item}.json
+        - data/own
+        - stages/extract.py
+        - protoadapt/datasets
+        - protoadapt/features
+      params: [backbone, weights, features, methods]  # `methods` decides whether views are needed
+      outs:
+        - data/features/${item}.npz
+
+  mncp:  # with NN and NCP
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages.adapt mncp ${item}
+      deps: &method_deps
+        - data/features/${item}.npz
+        - stages/adapt.py
+        - protoadapt/methods
+        - protoadapt/datasets/catalogue.yaml
+        - protoadapt/datasets/splits.py
+        - protoadapt/evaluation/fits.py
+        - protoadapt/evaluation/grid.py
+        - protoadapt/evaluation/pictures.py
+        - protoadapt/evaluation/results.py
+        - protoadapt/evaluation/scores.py
+        - protoadapt/evaluation/tasks.py
+      params: [methods, settings, splits, seeds, k, iterations]
+      outs:
+        - data/results/${item}/mncp.json
+
+  cpr:
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages.adapt cpr ${item}
+      deps: *method_deps
+      params: [methods, settings, splits, seeds, cpr]
+      outs:
+        - data/results/${item}/cpr.json
+
+  baselines:
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages.adapt baselines ${item}
+      deps: *method_deps
+      params: [methods, settings, splits, seeds, jda, capls, spl, ovanet]
+      outs:
+        - data/results/${item}/baselines.json
+
+  evaluate:
+    cmd: python -m stages.evaluate
+    deps:
+      - data/results
+      - stages/evaluate.py
+      - protoadapt/evaluation/metrics_files.py
+      - protoadapt/evaluation/results.py
+    params: [datasets]
+    metrics:
+      - metrics/summary.json: {cache: false}
+    outs:
+      - metrics/tasks.csv: {cache: false}
+      - metrics/scores.csv: {cache: false}
+
+  track:
+    cmd: python -m stages.track
+    deps: [metrics]
+    always_changed: true
+
+plots:
+  - metrics/scores.csv:
+      template: bar_horizontal
+      x: score
+      y: result
+      title: Accuracy or H-score, %

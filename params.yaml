@@ -1,0 +1,73 @@
+# What to run. Try a change without editing this file: dvc exp run -S k=3
+
+# digits, office_caltech10, office_caltech10_decaf6, office_caltech10_surf, imageclef,
+# office31, office_home, office_home_resnet50, visda
+datasets: [digits]
+# closed, partial (classes only in the source), open (only in the target), universal (both).
+# Each data set runs those that it has a class split for.
+settings: [closed, universal]
+# nn, ncp, mncp, jda, capls and spl run in closed and partial; cpr, threshold and ovanet in every setting.
+methods: [nn, ncp, mncp, cpr, spl, threshold]
+seeds: [0, 1, 2]  # or how many
+
+# Limit a data set to some domains: {office_caltech10_decaf6: [dslr, webcam]}
+domains: {}
+# Add or replace a class split, by names or by counts in alphabetical order:
+# {office31: {open: {shared: 10, target_only: 21}}}
+splits: {}
+
+# resnet50, decaf6, dinov2-small, dinov2-base, or any timm name. Published features ignore it.
+backbone: resnet50
+# Local weights in place of the published ones: {resnet50: path/to/model.safetensors}
+weights: {}
+features:
+  image_size: 224  # pixels that the backbone sees
+  crop: true  # resize to 256 and crop the centre; false resizes straight to image_size
+  precision: auto  # fp32, bf16, or auto: bf16 where the hardware has it
+  view_pairs: 1  # weak and strong views an image, for CPR; 0 perturbs the features instead
+
+# mNCP
+k: 5  # prototypes a class
+iterations: 5  # easy-to-hard rounds
+
+cpr:
+  steps: 2000  # warm-up included
+  warmup: 1000  # i_w; 0 is an ablation of Table 5
+  batch_size: 36  # from each domain
+  learning_rate: 0.01
+  lam: 0.1  # lambda, Eqs. 9 and 14
+  alpha: 0.99  # momentum of the thresholds, Eqs. 11 and 12
+  # Not in the paper:
+  temperature: 0.05  # divides the cosines between features and points
+  dimensions: 128  # train in this many leading axes of the features; 0 keeps all
+  exchange_kl: false  # KL(weak || strong) in place of Eq. 10
+  perturbation: 0.5  # with no image views, the share of features that a strong view drops
+  # The other ablations of Table 5:
+  split_loss: true  # Eq. 8
+  consistency_criterion: true  # select only where both classifiers agree (known) or differ (unknown)
+  threshold_criterion: true  # select only above the moving thresholds
+
+jda:
+  dimensions: 30  # of the subspace
+  regularisation: 1.0  # lambda
+  rounds: 10
+
+capls:
+  dimensions: 128  # of the subspace
+  rounds: 10
+
+spl:
+  pca_dimensions: 512
+  dimensions: 128  # of the subspace
+  rounds: 11
+
+ovanet:
+  steps: 1000
+  batch_size: 36  # from each domain
+  learning_rate: 0.01
+  entropy_weight: 0.1
+
+# Where the work runs. Changing these reruns nothing.
+compute:
+  device: auto  # cpu, cuda, cuda:1, or auto: CUDA when present
+  workers: 0  # processes for the task grid; 0 is one a core

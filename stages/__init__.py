@@ -1,0 +1,42 @@
+"""What the DVC stages share: where their files are, and how they start and fail."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from protoadapt.errors import InputError
+from protoadapt.evaluation.results import Result, read_results
+from protoadapt.methods import METHODS
+from protoadapt.params import Params, load_params
+
+
+def features_file(dataset: str) -> Path:
+    return Path("data/features", f"{dataset}.npz")
+
+
+def results_file(dataset: str, stage: str) -> Path:
+    return Path("data/results", dataset, f"{stage}.json")
+
+
+def method_results(params: Params) -> list[Result]:
+    """By name, never by glob: data sets that are no longer asked for leave their files behind."""
+    stages = dict.fromkeys(method.stage for method in METHODS.values())
+    results = [
+        each
+        for name in params.datasets
+        for stage in stages
+        for each in read_results(results_file(name, stage))
+    ]
+    return sorted(
+        results, key=lambda each: (params.datasets.index(each.dataset), params.settings.index(each.setting))
+    )
+
+
+def run_stage(stage: Callable[..., None]) -> None:
+    """Call `stage` with the checked params and the command's arguments. A user's mistake gets one line."""
+    try:
+        stage(load_params(), *sys.argv[1:])
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,19 @@
+"""Write all of a data set's features to one file."""
+
+from protoadapt.datasets.feature_files import write_features
+from protoadapt.datasets.obtain import obtain
+from protoadapt.features.dataset import dataset_features
+from protoadapt.params import Params
+from stages import features_file, run_stage
+
+
+def extract(params: Params, name: str) -> None:
+    dataset = params.dataset(name)
+    table = dataset_features(
+        obtain(dataset), params.recipe(), params.compute.device, params.view_pairs(), dataset.flip
+    )
+    write_features(features_file(name), table)
+
+
+if __name__ == "__main__":
+    run_stage(extract)
