@@ -3,11 +3,15 @@ VENV := $(CURDIR)/.venv
 # DVC runs each stage with whichever `python` is on PATH.
 IN_VENV := PATH="$(VENV)/bin:$$PATH"
 
-.PHONY: run test lint install ui
+.PHONY: run test lint install ui tables
 
 run: install .git
 	$(IN_VENV) dvc repro
 	@$(IN_VENV) python -m stages.show
+
+# DATASETS="office31 imageclef" limits it to those; VISDA=1 adds VisDA, which is large.
+tables: install .git
+	$(IN_VENV) python -m stages.make_tables $(DATASETS) $(if $(VISDA),+visda)
 
 test: install
 	$(IN_VENV) python -m pytest

@@ -26,7 +26,7 @@ stages:
         - stages/extract.py
         - protoadapt/datasets
         - protoadapt/features
-      params: [backbone, weights, features, methods]  # `methods` decides whether views are needed
+      params: [backbone, weights, features, methods, studies]  # the last two decide on views
       outs:
         - data/features/${item}.npz
 
@@ -68,6 +68,20 @@ stages:
       outs:
         - data/results/${item}/baselines.json
 
+  study:  # none by default
+    matrix:
+      study: ${studies}
+      dataset: ${datasets}
+    cmd: python -m stages.study ${item.study} ${item.dataset}
+    deps:
+      - data/features/${item.dataset}.npz
+      - stages/study.py
+      - protoadapt/methods
+      - protoadapt/evaluation
+    params: [methods, splits, seeds, sweeps, k, iterations, cpr, ovanet]
+    outs:
+      - data/results/${item.dataset}/study-${item.study}.json
+
   evaluate:
     cmd: python -m stages.evaluate
     deps:
@@ -81,6 +95,15 @@ stages:
     outs:
       - metrics/tasks.csv: {cache: false}
       - metrics/scores.csv: {cache: false}
+
+  tables:  # none by default
+    foreach: ${tables}
+    do:
+      cmd: python -m stages.tables ${item}
+      deps: [data/results, data/published, stages/tables.py, protoadapt/reproduction]
+      params: [datasets, studies, splits]
+      outs:
+        - metrics/tables/${item}
 
   track:
     cmd: python -m stages.track

@@ -40,6 +40,8 @@ cpr:
   # Not in the paper:
   temperature: 0.05  # divides the cosines between features and points
   dimensions: 128  # train in this many leading axes of the features; 0 keeps all
+  start: data  # class means, and clusters of the target's far half; or random
+  start_length: 3.0  # of the points at first; longer points turn more slowly
   exchange_kl: false  # KL(weak || strong) in place of Eq. 10
   perturbation: 0.5  # with no image views, the share of features that a strong view drops
   # The other ablations of Table 5:
@@ -66,6 +68,20 @@ ovanet:
   batch_size: 36  # from each domain
   learning_rate: 0.01
   entropy_weight: 0.1
+
+# Ablations and sweeps to run on each data set that has their setting. Any of:
+# ablations, k, iterations, lam, warmup, unknown_classes
+studies: []
+sweeps:
+  k: [1, 2, 3, 5, 8, 12, 20, 50]
+  iterations: [1, 2, 3, 5, 8, 12, 20]
+  lam: [0.01, 0.05, 0.1, 0.5, 1.0]
+  warmup: [250, 500, 1000, 2000]  # the steps after the warm-up stay as many
+  unknown_classes: [0.2, 0.4, 0.6, 0.8, 1.0]  # shares of the universal split's target-only classes
+
+# Formats of the papers' tables to write in metrics/tables: markdown, csv, latex, html (with figures).
+# `make tables` asks for all.
+tables: []
 
 # Where the work runs. Changing these reruns nothing.
 compute:

@@ -12,11 +12,13 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from protoadapt.datasets.catalogue import Dataset, catalogue
 from protoadapt.datasets.splits import SETTINGS, Split
 from protoadapt.errors import InputError
+from protoadapt.evaluation.studies import STUDIES
 from protoadapt.features.recipe import TIMM_NAMES, Recipe
 from protoadapt.methods import METHODS, estimator_class, runs_in
 from protoadapt.storage import project_path
 
 TOP_LEVEL_PARAMS = ("k", "iterations")  # mNCP's, so that `-S k=3` is short
+TABLE_FORMATS = ("markdown", "csv", "latex", "html")
 
 Names = Annotated[list[str], Field(min_length=1)]
 Seeds = Annotated[
@@ -43,6 +45,14 @@ class Compute(Block):
     workers: int = Field(ge=0)
 
 
+class Sweeps(Block):
+    k: list[Annotated[int, Field(ge=1)]]
+    iterations: list[Annotated[int, Field(ge=1)]]
+    lam: list[Annotated[float, Field(ge=0, le=100)]]
+    warmup: list[Annotated[int, Field(ge=0)]]
+    unknown_classes: list[Annotated[float, Field(gt=0, le=1)]]
+
+
 class SplitBlock(Block):
     shared: Group
     source_only: Group = 0
@@ -61,6 +71,9 @@ class Params(Block):
     features: Features
     k: int
     iterations: int
+    studies: list[str]
+    sweeps: Sweeps
+    tables: list[str]
     compute: Compute
 
     def dataset(self, name: str) -> Dataset:
@@ -78,7 +91,8 @@ class Params(Block):
         return Recipe(self.backbone, weights and str(project_path(weights)), **preprocessing)
 
     def view_pairs(self) -> int:
-        return self.features.view_pairs if any(METHODS[name].uses_views for name in self.methods) else 0
+        methods = [*self.methods, *(STUDIES[study].method for study in self.studies)]
+        return self.features.view_pairs if any(METHODS[name].uses_views for name in methods) else 0
 
     def of_method(self, method: str) -> dict[str, Any]:
         """The estimator's arguments, but for its seed."""
@@ -139,13 +153,15 @@ def _require_known(where: str, names: Iterable[str], choices: Iterable[str]) -> 
 
 
 def _check_names(params: Params) -> None:
-    for key in ("datasets", "settings", "methods", "seeds"):
+    for key in ("datasets", "settings", "methods", "seeds", "studies", "tables"):
         if len(set(values := getattr(params, key))) < len(values):
             raise InputError(f"{key} has an entry twice: {values}")
     for key in ("datasets", "domains", "splits"):
         _require_known(key, getattr(params, key), catalogue())
     _require_known("settings", params.settings, SETTINGS)
     _require_known("methods", params.methods, METHODS)
+    _require_known("studies", params.studies, STUDIES)
+    _require_known("tables", params.tables, TABLE_FORMATS)
     for name, domains in params.domains.items():
         _require_known(f"domains.{name}", domains, catalogue()[name].domains)
         if not params.dataset(name).pairs():

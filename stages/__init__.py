@@ -32,6 +32,11 @@ def method_results(params: Params) -> list[Result]:
     )
 
 
+def study_results(params: Params) -> list[Result]:
+    files = (results_file(name, f"study-{study}") for name in params.datasets for study in params.studies)
+    return [result for file in files for result in read_results(file)]
+
+
 def run_stage(stage: Callable[..., None]) -> None:
     """Call `stage` with the checked params and the command's arguments. A user's mistake gets one line."""
     try:

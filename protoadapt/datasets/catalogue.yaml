@@ -27,6 +27,9 @@ office_caltech10:
         - file: office_caltech10.tar.gz
           url: https://github.com/ChristophRaab/Office_Caltech_DA_Dataset/archive/91ad5c3f5b7b205083692e2aa62630692596cb1a.tar.gz
           check: images:887f9eb2cc27cc932547bec97866c8873649d578c04d56d8b8d1b078a045399a
+  splits:  # our own: neither paper splits this set
+    open: {shared: 5, target_only: 5}
+    universal: {shared: 4, source_only: 3, target_only: 3}
 
 office_caltech10_decaf6:
   title: Office-Caltech10, DeCAF6

@@ -45,7 +45,7 @@ def fetch(dataset: Dataset, part: Part) -> Path:
     wanted = " or ".join(f"{source.url or source.page} as {source.file}" for source in part.sources)
     tried = f" Tried {'; '.join(failures)}." if failures else ""
     raise UnobtainableError(
-        f"cannot get {dataset.name}. Save {wanted} in {downloads}, "
+        f"cannot get {dataset.name} ({', '.join(part.domains)}). Save {wanted} in {downloads}, "
         f"or in a folder that PROTOADAPT_MIRROR names.{tried}"
     )
 

@@ -42,10 +42,11 @@ class Tracker:
         distinct = {result.key: result for result in reversed(list(results))}
         return sum(self._log_result(result) for result in reversed(distinct.values()))
 
-    def log_folder(self, name: str, key: str, folder: Path) -> None:
+    def log_folders(self, name: str, key: str, folders: list[Path]) -> None:
         run = self.open_run(key, name)
         if run.info.status != "FINISHED":
-            self.client.log_artifacts(run.info.run_id, str(folder))
+            for folder in folders:
+                self.client.log_artifacts(run.info.run_id, str(folder), folder.name)
             self.client.set_terminated(run.info.run_id)
 
     def open_run(self, key: str, name: str) -> Run:
@@ -127,7 +128,9 @@ def _run_name(result: Result) -> str:
     """Names the params that tell it from its neighbours in the run list."""
     defaults = {} if result.method == "mncp" else estimator_class(result.method)().get_params()
     changed = [f"{name}={value}" for name, value in result.params.items() if defaults.get(name) != value]
-    return " ".join([result.method, *changed, result.dataset, result.setting])
+    return " ".join(
+        [result.method, *changed, result.dataset, result.setting, *[result.split] * bool(result.study)]
+    )
 
 
 def _params(result: Result) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """CPR as an estimator on frozen features."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,8 @@ class CPR(Adapter):
         lam, alpha: lambda of Eqs. 9 and 14, and alpha of Eqs. 11 and 12.
         temperature: divides the cosines between features and points.
         dimensions: train in this many leading axes of the features; 0 keeps them all.
+        start: where the points begin: `data` (see `start.py`) or `random`.
+        start_length: their first length. Only directions count, so longer points turn more slowly.
         exchange_kl: KL(weak || strong) in place of Eq. 10.
         perturbation: with no image views, the share of features that a strong view drops.
         split_loss, consistency_criterion, threshold_criterion: off for the ablations of Table 5.
@@ -45,6 +47,8 @@ class CPR(Adapter):
         alpha: float = 0.99,
         temperature: float = 0.05,
         dimensions: int = 128,
+        start: Literal["data", "random"] = "data",
+        start_length: float = 3.0,
         exchange_kl: bool = False,
         perturbation: float = 0.5,
         split_loss: bool = True,
@@ -60,6 +64,8 @@ class CPR(Adapter):
         self.alpha = alpha
         self.temperature = temperature
         self.dimensions = dimensions
+        self.start = start
+        self.start_length = start_length
         self.exchange_kl = exchange_kl
         self.perturbation = perturbation
         self.split_loss = split_loss
@@ -73,7 +79,9 @@ class CPR(Adapter):
         self._require_between(0, 100, "learning_rate", "lam")
         self._require_between(0, 1, "alpha")
         self._require_between(0, 0.95, "perturbation")
-        self._require_between(0.001, 100, "temperature")
+        self._require_between(0.001, 100, "temperature", "start_length")
+        if self.start not in ("data", "random"):
+            raise InputError(f"start must be 'data' or 'random', not {self.start!r}")
         if self.warmup >= self.steps:
             raise InputError(
                 f"warmup ({self.warmup}) must be less than steps ({self.steps}), or nothing is adapted"

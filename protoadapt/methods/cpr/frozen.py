@@ -11,7 +11,8 @@ from sklearn.utils.extmath import randomized_svd
 from protoadapt.hardware import one_thread
 from protoadapt.methods.base import Problem
 from protoadapt.methods.cpr.estimator import CPR, project
-from protoadapt.methods.cpr.training import Batch, Trainer, initial_points
+from protoadapt.methods.cpr.start import starting_points
+from protoadapt.methods.cpr.training import Batch, Trainer
 from protoadapt.methods.prototypes import blocks, unit
 from protoadapt.methods.sgd import balanced_draws
 
@@ -26,6 +27,10 @@ class Bank(NamedTuple):
     axes: np.ndarray
     rows: np.ndarray
     codes: np.ndarray
+
+    def start(self, config: CPR, random: np.random.Generator) -> np.ndarray:
+        source, views = np.split(self.rows, [len(self.codes)])
+        return starting_points(config, source, self.codes, views[::2], random)
 
     def draw(self, shape: tuple[int, int], random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """For (steps, batch): the row numbers of each step's `Batch.features`, and its labels."""
@@ -57,8 +62,8 @@ def _train(config: CPR, runs: list[tuple[CPR, Bank]]) -> None:
     rows = torch.from_numpy(np.concatenate(list(distinct.values())))
     offsets = np.array([starts[id(bank)] for _, bank in runs])[:, None]
     randoms = [np.random.default_rng(estimator.random_state) for estimator, _ in runs]
-    class_count, width = len(runs[0][0].classes_), rows.shape[1]
-    trainer = Trainer(config, torch.stack([initial_points(class_count, width, random) for random in randoms]))
+    points = np.stack([bank.start(config, random) for (_, bank), random in zip(runs, randoms, strict=True)])
+    trainer, width = Trainer(config, torch.from_numpy(points)), rows.shape[1]
     features = torch.empty(len(runs), 3 * config.batch_size, width)
     for first in range(0, config.steps, STEPS_DRAWN_AT_ONCE):
         shape = (STEPS_DRAWN_AT_ONCE, config.batch_size)

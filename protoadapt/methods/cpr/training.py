@@ -22,10 +22,6 @@ class Batch(NamedTuple):
     labels: Tensor  # (runs, batch) of the source
 
 
-def initial_points(class_count: int, width: int, random: np.random.Generator) -> Tensor:
-    return torch.from_numpy(unit(random.standard_normal((2 * class_count, width), np.float32)))
-
-
 class Trainer:
     """The prototypes, reciprocal points, margin and thresholds of several independent runs."""
 

@@ -1,0 +1,114 @@
+"""Tables as Markdown, CSV, LaTeX, and one self-contained HTML page with the figures."""
+
+import base64
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader
+
+from protoadapt.evaluation.metrics_files import write_csv
+from protoadapt.evaluation.results import Result
+from protoadapt.reproduction.published import Cell
+from protoadapt.reproduction.tables import Table
+from protoadapt.storage import write_text
+
+ROW_HEADINGS = ["method", "source", "features", "backbone"]
+LEGEND = (
+    "Scores are in percent; ± is the deviation over seeds. An empty cell was not measured, or not published."
+)
+LATEX = {
+    "±": r"$\pm$",
+    "†": r"$^\dagger$",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\^{}",
+}
+
+
+def write_tables(folder: Path, form: str, tables: list[Table], results: list[Result]) -> None:
+    if form == "markdown":
+        write_text(folder / "tables.md", "\n".join([f"# Tables\n\n{LEGEND}\n", *map(markdown, tables)]))
+    elif form == "html":
+        _write_report(folder, tables, results)
+    else:
+        for table in tables:
+            if form == "latex":
+                write_text(folder / f"{table.name}.tex", latex(table))
+            else:
+                _write_csv(folder / f"{table.name}.csv", table)
+
+
+def text_rows(table: Table) -> list[list[str]]:
+    body = ([*row[:4], *(str(row.cells.get(column, "")) for column in table.columns)] for row in table.rows)
+    return [ROW_HEADINGS + table.columns, *body]
+
+
+def markdown(table: Table) -> str:
+    def line(cells: Iterable[str]) -> str:
+        return "| " + " | ".join(re.sub(r"([|<*\[\\])", r"\\\1", cell) for cell in cells) + " |\n"
+
+    header, *rows = text_rows(table)
+    rule = ["---"] * len(ROW_HEADINGS) + ["--:"] * len(table.columns)
+    return (
+        f"## {table.title}\n\n"
+        + "".join(map(line, [header, rule, *rows]))
+        + "".join(f"\n{note}\n" for note in table.notes)
+    )
+
+
+def latex(table: Table) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[±†\\~^&%$#_{}]", lambda found: LATEX.get(found[0], "\\" + found[0]), text)
+
+    header, *rows = (" & ".join(map(escape, row)) + r" \\" for row in text_rows(table))
+    lines = [
+        r"% Needs \usepackage{booktabs, adjustbox}",
+        r"\begin{table*}\centering",
+        rf"\caption{{{escape(' '.join([table.title + '.', *table.notes]))}}}",
+        r"\begin{adjustbox}{max width=\linewidth}",
+        rf"\begin{{tabular}}{{{'l' * len(ROW_HEADINGS)}{'r' * len(table.columns)}}}",
+        *(r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
+        r"\end{tabular}\end{adjustbox}\end{table*}",
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _write_csv(path: Path, table: Table) -> None:
+    """Numbers stand alone in their fields, so that a program can read them."""
+    rows = []
+    for row in table.rows:
+        cells = {column: row.cells.get(column, Cell()) for column in table.columns}
+        marks = (
+            f"{column} {'doubted' if cell.mark == '?' else 'corrected'}"
+            for column, cell in cells.items()
+            if cell.mark
+        )
+        rows.append(
+            [
+                *row[:4],
+                *(cell.value for cell in cells.values()),
+                *(cell.deviation for cell in cells.values()),
+                "; ".join(marks),
+            ]
+        )
+    write_csv(
+        path, [*ROW_HEADINGS, *table.columns, *(f"{column}_std" for column in table.columns), "notes"], rows
+    )
+
+
+def _write_report(folder: Path, tables: list[Table], results: list[Result]) -> None:
+    from protoadapt.reproduction.figures import draw_figures  # matplotlib is slow to import
+
+    folder.mkdir(parents=True, exist_ok=True)
+    figures = [
+        (drawn, drawn.file and base64.b64encode(drawn.file.read_bytes()).decode())
+        for drawn in draw_figures(folder, results)
+    ]
+    template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template(
+        "report.html"
+    )
+    page = template.render(
+        tables=[(table, text_rows(table)) for table in tables], figures=figures, legend=LEGEND
+    )
+    write_text(folder / "report.html", page)
