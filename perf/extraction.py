@@ -1,0 +1,65 @@
+"""Extraction from JPEG files beside a plain fp32 `ImageFolder` and `DataLoader` loop.
+
+To see a CPU without bf16 instructions or AVX-512, set ONEDNN_MAX_CPU_ISA=AVX2.
+"""
+
+import os
+import tempfile
+from unittest.mock import patch
+
+import timm
+import torch
+from torch.utils.data import DataLoader, Subset
+from torchvision import transforms
+from torchvision.datasets import ImageFolder
+
+from perf.common import print_heading, seconds
+from protoadapt.datasets.catalogue import catalogue
+from protoadapt.datasets.obtain import ImageSet, obtain
+from protoadapt.features.extract import Extractor
+from protoadapt.features.recipe import TIMM_NAMES, Recipe
+
+
+def office31_sample(every: int) -> Subset:
+    """From all three domains, whose files are 300 to 1000 pixels wide."""
+    amazon = obtain(catalogue()["office31"])["amazon"]
+    assert isinstance(amazon, ImageSet)
+    normalise = transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
+    steps = [transforms.Resize((256, 256)), transforms.CenterCrop(224), transforms.ToTensor(), normalise]
+    folder = ImageFolder(amazon.root, transforms.Compose(steps))
+    return Subset(folder, range(0, len(folder), every))
+
+
+def files_of(sample: Subset) -> list[str]:
+    return [sample.dataset.samples[number][0] for number in sample.indices]  # type: ignore[attr-defined]
+
+
+def plain_rate(sample: Subset, device: str = "cpu", workers: int = 0) -> float:
+    network = timm.create_model(TIMM_NAMES["resnet50"], pretrained=True, num_classes=0).eval().to(device)
+    loader = DataLoader(sample, batch_size=32, num_workers=workers, pin_memory=device == "cuda")
+    with torch.no_grad():
+        network(torch.zeros(32, 3, 224, 224, device=device))
+        return len(sample) / seconds(lambda: [network(images.to(device)).cpu() for images, _ in loader])
+
+
+def our_rate(files: list[str], extractor: Extractor) -> float:
+    with tempfile.TemporaryDirectory() as store, patch.dict(os.environ, PROTOADAPT_CACHE=store):
+        extractor.extract(files[:1])  # the same warm-up as the plain loop gets
+        return (len(files) - 1) / seconds(lambda: extractor.extract(files[1:]))
+
+
+def main() -> None:
+    print_heading("ResNet50 from Office-31's JPEG files")
+    sample = office31_sample(every=16)
+    plain = plain_rate(sample)  # first: our extraction changes how the process allocates memory
+    print(f"  plain loop       {plain:6.1f} images/s")
+    for recipe in (Recipe(precision="fp32"), Recipe()):
+        extractor = Extractor(recipe, "cpu")
+        ours = our_rate(files_of(sample), extractor)
+        print(
+            f"  protoadapt, {extractor.origin['precision']} {ours:6.1f} images/s, {ours / plain:.1f} times as fast"
+        )
+
+
+if __name__ == "__main__":
+    main()
