@@ -93,9 +93,7 @@ def main() -> None:
     for width in (problem.X.shape[1], CPR().dimensions):
         # A step's cost does not depend on the task or the seed, so one run stands for each.
         plain = seconds(partial(plain_cpr, problem, width), repeats=2) * len(tasks) * len(SEEDS)
-        print(
-            f"  {f'plain loop on {width} dimensions, 18 x one run':50}{plain:6.1f} s, {plain / ours:.1f} times as long"
-        )
+        print(f"  {f'plain loop on {width} dimensions, 18 x one run':50}{plain:6.1f} s, {plain / ours:.1f}x")
 
 
 if __name__ == "__main__":

@@ -56,9 +56,7 @@ def main() -> None:
     for recipe in (Recipe(precision="fp32"), Recipe()):
         extractor = Extractor(recipe, "cpu")
         ours = our_rate(files_of(sample), extractor)
-        print(
-            f"  protoadapt, {extractor.origin['precision']} {ours:6.1f} images/s, {ours / plain:.1f} times as fast"
-        )
+        print(f"  protoadapt, {extractor.origin['precision']} {ours:6.1f} images/s, {ours / plain:.1f}x")
 
 
 if __name__ == "__main__":

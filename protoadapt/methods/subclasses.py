@@ -38,13 +38,13 @@ class GrowingClass:
     def centres(self, clusters: np.ndarray) -> np.ndarray:
         """The unit centres of the non-empty clusters, given the cluster of each of `rows`."""
         membership = _one_hot(clusters, np.unique(clusters))
-        sums, start = np.float32(0), 0
+        sums, start = np.zeros((len(membership), self.rows[0].shape[1]), np.float32), 0
         for part in self.rows:
-            sums = sums + membership[:, start : start + len(part)] @ part
+            sums += membership[:, start : start + len(part)] @ part
             start += len(part)
         if self.size > MAX_GRAM_ROWS:
             sums = self._lloyd_round(sums / membership.sum(axis=1, keepdims=True))
-        return unit(np.asarray(sums))
+        return unit(sums)
 
     def _extend_gram(self, new: np.ndarray) -> None:
         new *= 1 / lengths(new)[:, None]

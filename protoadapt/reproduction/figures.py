@@ -59,7 +59,8 @@ def draw_figures(folder: Path, results: list[Result]) -> Iterator[Drawn]:
 def _panel_title(result: Result) -> str:
     if result.study == "ablations":
         return f"{title_of(result.dataset)} {result.pictures['map']['task']}\n{result.variant}"
-    return f"{title_of(result.dataset)}, {result.setting}\n{result.origin.get('backbone', '')}, {result.training}"
+    features = f"{result.origin.get('backbone', '')}, {result.training}"
+    return f"{title_of(result.dataset)}, {result.setting}\n{features}"
 
 
 def _sweep(label: str, axes: Axes, results: list[Result], log: bool = True) -> None:
@@ -106,7 +107,8 @@ def _map(axes: Axes, results: list[Result]) -> None:
         colours(code % colours.N) if name else "black"
         for name, code in zip(picture["classes"], codes, strict=True)
     ]
-    axes.scatter(*np.array(picture["points"]).T, c=shades, s=5, linewidths=0)
+    x, y = np.array(picture["points"]).T
+    axes.scatter(x, y, c=shades, s=5, linewidths=0)
     axes.set_axis_off()
 
 

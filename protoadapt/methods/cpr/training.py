@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.lib.recfunctions import unstructured_to_structured
 from torch import Tensor
 
 from protoadapt.errors import InputError
@@ -73,6 +74,12 @@ class Trainer:
             values = [source, consistency, entropy, self.rho_c, self.rho_o, (~weak.known).float().mean(-1)]
             self.history[step // CURVE_INTERVAL] += torch.stack(values)
 
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors that a step changes."""
+        velocities = (velocity for group in self.optimiser.velocities for velocity in group)
+        own = {name: getattr(self, name) for name in ("points", "margin", "rho_c", "rho_o", "history")}
+        return own | {f"velocity.{number}": velocity for number, velocity in enumerate(velocities)}
+
     def curves(self, run: int, steps_done: int) -> tuple[np.ndarray, np.ndarray]:
         """The step that ends each interval so far, and a record array of `CURVES` averaged over it."""
         ends = np.arange(CURVE_INTERVAL, steps_done + CURVE_INTERVAL, CURVE_INTERVAL).clip(max=steps_done)
@@ -80,7 +87,7 @@ class Trainer:
         if not np.isfinite(means).all():
             first = ends[~np.isfinite(means).all(axis=1)][0]
             raise InputError(f"CPR's loss became NaN by step {first}; lower the learning rate")
-        return ends, np.asarray(np.rec.fromarrays(means.T, names=CURVES))
+        return ends, unstructured_to_structured(means, names=CURVES)
 
     def finish(self, estimator: CPR, run: int) -> None:
         estimator.curve_steps_, estimator.curves_ = self.curves(run, self.config.steps)

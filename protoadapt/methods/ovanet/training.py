@@ -5,11 +5,13 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, logsigmoid
 
+from protoadapt.hardware import one_thread
 from protoadapt.methods.ovanet import FEATURE_LENGTH, OVANet
 from protoadapt.methods.prototypes import unit
 from protoadapt.methods.sgd import AnnealedSGD, balanced_draws
 
 
+@one_thread()
 def train(
     config: OVANet, source: np.ndarray, codes: np.ndarray, target: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

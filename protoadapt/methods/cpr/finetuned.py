@@ -1,0 +1,155 @@
+"""Training CPR's points and the backbone together, as in section 4.1 of the paper."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from timm.models import group_parameters
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from protoadapt.errors import InputError
+from protoadapt.features import augment
+from protoadapt.features.backbones import Backbone
+from protoadapt.features.pixels import Pixels
+from protoadapt.methods.base import Problem
+from protoadapt.methods.cpr.estimator import CPR
+from protoadapt.methods.cpr.start import starting_points
+from protoadapt.methods.cpr.training import Batch, Trainer
+from protoadapt.methods.prototypes import blocks, unit
+from protoadapt.methods.sgd import balanced_draws
+
+COLLAPSED_SHARE = 0.96
+MIN_SAMPLES_TO_JUDGE = 20
+EVALUATION_BATCH = 64
+
+
+@dataclass(frozen=True)
+class Images:
+    source: Pixels
+    target: Pixels
+    size: int  # of the crop that the backbone sees
+    flip: bool
+
+
+class FineTuning:
+    """One run. Each step's random draws follow from the seed and its number, so `state` is all it needs to resume."""
+
+    def __init__(
+        self,
+        estimator: CPR,
+        frozen: Problem,
+        images: Images,
+        backbone: Backbone,
+        *,
+        backbone_rate: float,
+        last_blocks: int,
+        bf16: bool,
+        compiled: bool = False,
+    ) -> None:
+        """`frozen` holds the labels, and the features before training, from which the points start."""
+        source, self.codes, target = estimator._checked(*frozen[:3])
+        self.estimator, self.images, self.bf16, self.device = estimator, images, bf16, images.source.device
+        warmup, steps = estimator.schedule(max(len(source), len(target)))
+        self.config = CPR(**estimator.get_params() | {"warmup": warmup, "steps": steps})
+        self.seed = np.random.SeedSequence(estimator.random_state).entropy
+        self.backbone = backbone.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.forward = (
+            torch.compile(backbone, mode="reduce-overhead", dynamic=False) if compiled else backbone
+        )
+        points = starting_points(
+            self.config, unit(source), self.codes, unit(target), np.random.default_rng(self.seed)
+        )
+        trained = _unfreeze(backbone.network, last_blocks)
+        self.trainer = Trainer(
+            self.config, torch.from_numpy(points[None]).to(self.device), [(trained, backbone_rate)]
+        )
+
+    def train(self, first_step: int = 0) -> Iterator[int]:
+        """Yields the number of steps done, after each."""
+        for step in range(first_step, self.config.steps):
+            self.trainer.step(step, self._batch(np.random.default_rng([self.seed, step + 1])))  # type: ignore[arg-type]
+            yield step + 1
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors, to save or to copy into."""
+        return self.trainer.state() | {
+            f"backbone.{name}": each for name, each in self.backbone.state_dict().items()
+        }
+
+    @torch.no_grad()
+    def finish(self) -> np.ndarray:
+        """Label the target with the last step's model. Returns the target's features."""
+        self._adopt_target_statistics()
+        features = np.concatenate(
+            [self._features(self.backbone, batch).cpu().numpy() for batch in self._plain_target()]
+        )
+        self.trainer.finish(self.estimator, 0)
+        if not np.isfinite(features).all():
+            raise InputError("the fine-tuned backbone gives NaN; lower its learning rate")
+        self.estimator.axes_ = np.empty((0, 0), np.float32)
+        self.estimator.label_target(features)
+        labels, counts = np.unique(self.estimator.transduction_, return_counts=True)
+        if len(features) >= MIN_SAMPLES_TO_JUDGE and counts.max() >= COLLAPSED_SHARE * len(features):
+            raise InputError(
+                f"fine-tuning collapsed: {counts.max()} of {len(features)} target images got the label "
+                f"{labels[counts.argmax()].item()!r}. Lower the backbone's learning rate, or train fewer blocks."
+            )
+        return features
+
+    def _batch(self, random: np.random.Generator) -> Batch:
+        size, crop = self.config.batch_size, (self.images.size, self.images.flip)
+        source_rows = balanced_draws(self.codes, (size,), random)
+        target = self.images.target[random.integers(len(self.images.target), size=size)]
+        draws = random.random((3, size, augment.DRAWS))
+        source = augment.weak_view(self.images.source[source_rows], draws[0], *crop)
+        views = torch.cat(
+            [augment.weak_view(target, draws[1], *crop), augment.strong_view(target, draws[2], *crop)]
+        )
+        # Two passes, so that BatchNorm sees each domain alone.
+        features = torch.cat([self._features(self.forward, source), self._features(self.forward, views)])
+        return Batch(normalize(features)[None], augment.to_device(self.codes[source_rows], self.device)[None])
+
+    def _features(self, network: nn.Module, images: Tensor) -> Tensor:
+        with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, self.bf16):
+            return network(images)
+
+    def _plain_target(self, order: np.ndarray | None = None) -> Iterator[Tensor]:
+        order = np.arange(len(self.images.target)) if order is None else order
+        for block in blocks(len(order), EVALUATION_BATCH):
+            yield augment.centre_view(self.images.target[order[block]], self.images.size)
+
+    def _adopt_target_statistics(self) -> None:
+        """BatchNorm's running means mix both domains, though in training the target had its own."""
+        norms = [
+            each for each in self.backbone.modules() if isinstance(each, nn.BatchNorm2d) and each.training
+        ]
+        for norm in norms:
+            norm.reset_running_stats()
+            norm.momentum = None  # a plain average
+        if norms:
+            count = len(self.images.target)
+            whole_batches = np.resize(
+                np.random.default_rng(0).permutation(count), count - count % -EVALUATION_BATCH
+            )
+            for batch in self._plain_target(whole_batches):
+                self._features(self.backbone, batch)
+        self.backbone.eval()
+
+
+def _unfreeze(network: nn.Module, last_blocks: int) -> list[nn.Parameter]:
+    """Train the last blocks, or all for 0. Their BatchNorm uses batch statistics; dropout stays off."""
+    if hasattr(network, "group_matcher"):
+        groups = group_parameters(network, network.group_matcher(), values=True)  # type: ignore[operator]
+        in_order = [groups[number] for number in sorted(groups)]
+    else:
+        in_order = [own for layer in network.modules() if (own := list(layer.parameters(recurse=False)))]
+    trained = [parameter for group in in_order[-last_blocks:] for parameter in group]
+    network.requires_grad_(False)
+    for parameter in trained:
+        parameter.requires_grad_()
+    for layer in network.modules():
+        if isinstance(layer, nn.BatchNorm2d) and layer.weight.requires_grad:
+            layer.train()
+    return trained
