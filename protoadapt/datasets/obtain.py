@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,23 +14,10 @@ from protoadapt.datasets.archives import images_digest
 from protoadapt.datasets.catalogue import Dataset, Part
 from protoadapt.datasets.feature_files import FeatureSet, read_features
 from protoadapt.datasets.fetch import fetch, part_images
-from protoadapt.datasets.folders import list_images
+from protoadapt.datasets.folders import ImageSet, list_images
 from protoadapt.storage import atomic_path, code_fingerprint, file_hash, fingerprint, store_folder
 
 DIGEST_FILE = ".digest"
-
-
-@dataclass(frozen=True)
-class ImageSet:
-    """Images at `root / path`. An empty label is an unlabelled image."""
-
-    root: Path
-    paths: list[str]
-    labels: list[str]
-
-    def files(self) -> list[str]:
-        return [str(self.root / path) for path in self.paths]
-
 
 Domain = ImageSet | FeatureSet
 

@@ -1,0 +1,71 @@
+"""Matching classes across inputs by name."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from protoadapt.errors import InputError
+
+# Each label, with the name that it is known by: itself, or the folder that a list's number stands for.
+Names = dict[str, str]
+
+
+def clean_name(label: str) -> str:
+    """One encoding of accents, no outer spaces, and no byte that is not text."""
+    return unicodedata.normalize("NFC", label.strip()).encode("utf-8", "backslashreplace").decode()
+
+
+def loose_name(name: str) -> str:
+    """Equal for `Back Pack`, `back_pack` and `backpack`, and for `07` and `7.0`; not for `1-2` and `12`."""
+    name = unicodedata.normalize("NFKC", name).casefold()
+    if number := re.fullmatch(r"(-?\d{1,30})(\.0+)?", name):
+        return str(int(number[1]))
+    spaced = re.sub(r"[\s_-]+", " ", name)
+    return re.sub(r"(?<!\d) | (?!\d)", "", spaced) + "-" * name.endswith("-")  # grade A- is not grade A
+
+
+def names_of(paths: Sequence[str], labels: Sequence[str]) -> Names:
+    """Two lists may number the same classes differently, so numbers go by their folders where they can."""
+    names = {label: label for label in labels if label}
+    if all(label.isdecimal() for label in names):
+        folders = ("".join(path.split("/")[-2:-1]) for path in paths)
+        pairs = {(label, folder) for label, folder in zip(labels, folders, strict=True) if label}
+        if len(pairs) == len(names) == len({folder for _, folder in pairs if folder}):
+            return {label: clean_name(folder) for label, folder in sorted(pairs)}
+    return names
+
+
+def match_classes(offered: Names, known: Names, where: str) -> dict[str, str]:
+    """For each offered label that is a known class, that class."""
+    by_name = _match(offered, known, where)
+    plain = [{label: label for label in side} for side in (offered, known)]
+    if by_name and offered != plain[0] and known != plain[1]:
+        return by_name
+    return max(by_name, _match(plain[0], plain[1], where), key=len)
+
+
+def lookalikes(names: Iterable[str]) -> dict[str, list[str]]:
+    """The names, grouped by their loose form."""
+    groups = defaultdict(list)
+    for name in names:
+        groups[loose_name(name)].append(name)
+    return groups
+
+
+def _match(offered: Names, known: Names, where: str) -> dict[str, str]:
+    """The same spelling wins. Otherwise a loose match must be the only one."""
+    class_of = {name: label for label, name in known.items()}
+    similar = lookalikes(class_of)
+    matches = {}
+    for loose, names in lookalikes(offered.values()).items():
+        candidates = similar.get(loose, [])
+        matches |= {name: name for name in names if name in class_of}
+        if candidates and (inexact := [name for name in names if name not in class_of]):
+            if len(names) > 1 or len(candidates) > 1:
+                raise InputError(
+                    f"{where}: cannot tell which of {names} is which of the source's {candidates}; "
+                    "spell a class the same way everywhere, and different classes differently"
+                )
+            matches[inexact[0]] = candidates[0]
+    return {label: class_of[matches[name]] for label, name in offered.items() if name in matches}

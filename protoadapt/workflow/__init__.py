@@ -1,0 +1,13 @@
+"""Adapting to a user's own images: what the command line does, as a library.
+
+This file imports nothing heavy, so that `--help` can show the defaults at once.
+"""
+
+DEFAULT_METHOD = "consensus"
+DEFAULT_BACKBONE = "dinov2-base"
+
+PREDICTIONS_FILE = "predictions.csv"
+REPORT_FILE = "report.html"
+SUMMARY_FILE = "summary.json"
+MODEL_FOLDER = "model"
+MODEL_FILE = "model.json"

@@ -1,0 +1,56 @@
+"""`protoadapt adapt`: from sources and a target to predictions, a report and a model."""
+
+from pathlib import Path
+
+import numpy as np
+
+from protoadapt.datasets.own import OwnData, read_sides
+from protoadapt.errors import InputError
+from protoadapt.features.own import Embedded
+from protoadapt.methods import METHODS
+from protoadapt.methods.base import Adapter, Problem
+from protoadapt.notes import collected_notes
+from protoadapt.progress import elapsed_time
+from protoadapt.workflow import MODEL_FOLDER, PREDICTIONS_FILE, REPORT_FILE, SUMMARY_FILE
+from protoadapt.workflow.labelling import Labelled
+from protoadapt.workflow.model import Model, save_model
+from protoadapt.workflow.options import FeatureOptions, MethodOptions
+from protoadapt.workflow.outputs import check_output_folder, output_folder
+from protoadapt.workflow.report import write_report
+from protoadapt.workflow.summary import Summary, summarise
+
+
+def adapt(
+    data: OwnData, out: Path, method: MethodOptions, features: FeatureOptions, overwrite: bool = False
+) -> Summary:
+    """Whatever can be refused is refused before the features are extracted."""
+    check_output_folder(out, overwrite)
+    estimator = method.estimator()
+    with collected_notes() as notes:
+        sides = read_sides(data)
+        embedder = features.embedder([*sides.sources, sides.target])
+        view_pairs = features.view_pairs if METHODS[method.name].uses_views else 0
+        source = embedder.embed(sides.sources).in_content_order()
+        target = embedder.embed([sides.target], view_pairs, features.flip).in_content_order()
+        features.require_readable(source, target)
+    classes = {label: sides.classes[label] for label in np.unique(source.table.labels).tolist()}
+    if len(classes) < 2:
+        raise InputError(f"only one source class, {next(iter(classes))!r}, has images that can be read")
+    with elapsed_time(f"adapting with {method.name}"):
+        labelled = _fit(estimator, source, target)
+    model = Model(method.name, estimator, classes, embedder.origin, features.weights)
+    summary = summarise(data, model, source, labelled, notes)
+    with output_folder(out, overwrite) as folder:
+        labelled.write(folder / PREDICTIONS_FILE)
+        save_model(folder / MODEL_FOLDER, model)
+        summary.write(folder / SUMMARY_FILE)
+        with elapsed_time("drawing the report"):
+            write_report(folder / REPORT_FILE, summary, source, labelled)
+    return summary
+
+
+def _fit(estimator: Adapter, source: Embedded, target: Embedded) -> Labelled:
+    problem = Problem(source.table.features, source.table.labels, target.table.features, target.table.views)
+    estimator.fit_many([(estimator, problem)])
+    groups = getattr(estimator, "unknown_groups_", None)
+    return Labelled(target, estimator.transduction_, estimator.confidence_, groups)
