@@ -24,6 +24,7 @@ METHODS = {
     "spl": Method("SPL", "baselines"),
     "threshold": Method("Threshold", "baselines", rejects=True),
     "ovanet": Method("OVANet", "baselines", rejects=True),
+    "consensus": Method("Consensus", "consensus", rejects=True),
 }
 
 
