@@ -7,12 +7,20 @@ stages:
       outs:
         - data/own/weights-${key}.json
 
+  watch:  # exists only for your own data
+    foreach: ${own}
+    do:
+      cmd: python -m stages.watch ${key}
+      always_changed: true
+      outs:
+        - data/own/data-${key}.json
+
   download:
     foreach: ${datasets}
     do:
       cmd: python -m stages.download ${item}
-      deps: [stages/download.py, protoadapt/datasets]
-      params: [domains]
+      deps: [data/own, stages/download.py, protoadapt/datasets]
+      params: [domains, own]
       outs:
         - data/manifests/${item}.json
 
@@ -26,7 +34,7 @@ stages:
         - stages/extract.py
         - protoadapt/datasets
         - protoadapt/features
-      params: [backbone, weights, features, methods, studies]  # the last two decide on views
+      params: [own, backbone, weights, features, methods, studies]  # the last two decide on views
       outs:
         - data/features/${item}.npz
 
@@ -40,8 +48,10 @@ stages:
         - protoadapt/methods
         - protoadapt/datasets/catalogue.yaml
         - protoadapt/datasets/splits.py
+        - protoadapt/features/order.py
         - protoadapt/evaluation/fits.py
         - protoadapt/evaluation/grid.py
+        - protoadapt/evaluation/label_free.py
         - protoadapt/evaluation/pictures.py
         - protoadapt/evaluation/results.py
         - protoadapt/evaluation/scores.py
@@ -95,6 +105,15 @@ stages:
     outs:
       - metrics/tasks.csv: {cache: false}
       - metrics/scores.csv: {cache: false}
+
+  predictions:  # exists only for your own data
+    foreach: ${own}
+    do:
+      cmd: python -m stages.predictions ${key}
+      deps: [data/own, data/results, stages/predictions.py, protoadapt/evaluation]
+      params: [datasets]
+      outs:
+        - data/predictions/${key}
 
   tables:  # none by default
     foreach: ${tables}

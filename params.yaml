@@ -10,6 +10,8 @@ settings: [closed, universal]
 methods: [nn, ncp, mncp, cpr, spl, threshold]
 seeds: [0, 1, 2]  # or how many
 
+# Your own data, to name in `datasets`: {shop: {source: catalogue_photos, target: shop_camera}}
+own: {}
 # Limit a data set to some domains: {office_caltech10_decaf6: [dslr, webcam]}
 domains: {}
 # Add or replace a class split, by names or by counts in alphabetical order:

@@ -22,13 +22,13 @@ def counted(count: int, noun: str) -> str:
 
 
 @contextmanager
-def collected_notes() -> Iterator[list[str]]:
-    """A list that gains each note made within the block. They are still logged."""
+def collected_notes(show: bool = True) -> Iterator[list[str]]:
+    """A list that gains each note made within the block."""
     notes: list[str] = []
 
     def keep(record: logging.LogRecord) -> bool:
         notes.append(record.getMessage().removeprefix("note: "))
-        return True
+        return show
 
     LOGGER.addFilter(keep)
     try:

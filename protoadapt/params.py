@@ -1,6 +1,7 @@
 """`params.yaml`, checked as a whole before any stage does work."""
 
 import inspect
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -9,7 +10,8 @@ from typing import Annotated, Any, Literal
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
-from protoadapt.datasets.catalogue import Dataset, catalogue
+from protoadapt.datasets.catalogue import Dataset, catalogue, own_dataset
+from protoadapt.datasets.own import OwnData
 from protoadapt.datasets.splits import SETTINGS, Split
 from protoadapt.errors import InputError
 from protoadapt.evaluation.studies import STUDIES
@@ -26,6 +28,7 @@ Seeds = Annotated[
     Field(min_length=1),
     BeforeValidator(lambda seeds: list(range(seeds)) if type(seeds) is int else seeds),
 ]
+Paths = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)]
 Group = list[str] | Annotated[int, Field(ge=0)]
 
 
@@ -59,11 +62,24 @@ class SplitBlock(Block):
     target_only: Group = 0
 
 
+class OwnBlock(Block):
+    source: Annotated[Paths, BeforeValidator(lambda paths: paths if isinstance(paths, list) else [paths])]
+    target: str = Field(min_length=1)
+    root: str | None = None
+    score: bool = True
+    flip: bool = True
+
+    def data(self) -> OwnData:
+        sources, root = [project_path(path) for path in self.source], self.root and project_path(self.root)
+        return OwnData(sources, project_path(self.target), root or None, self.score)
+
+
 class Params(Block):
     datasets: Names
     settings: Names
     methods: Names
     seeds: Seeds
+    own: dict[str, OwnBlock]
     domains: dict[str, Names]
     splits: dict[str, dict[str, SplitBlock]]
     backbone: str
@@ -77,6 +93,8 @@ class Params(Block):
     compute: Compute
 
     def dataset(self, name: str) -> Dataset:
+        if name in self.own:
+            return own_dataset(name, self.own[name].flip)
         entry = catalogue()[name]
         return entry.limited_to(self.domains.get(name, list(entry.domains)))
 
@@ -156,7 +174,9 @@ def _check_names(params: Params) -> None:
     for key in ("datasets", "settings", "methods", "seeds", "studies", "tables"):
         if len(set(values := getattr(params, key))) < len(values):
             raise InputError(f"{key} has an entry twice: {values}")
-    for key in ("datasets", "domains", "splits"):
+    _check_own(params)
+    _require_known("datasets", params.datasets, [*catalogue(), *params.own])
+    for key in ("domains", "splits"):
         _require_known(key, getattr(params, key), catalogue())
     _require_known("settings", params.settings, SETTINGS)
     _require_known("methods", params.methods, METHODS)
@@ -180,6 +200,16 @@ def _check_names(params: Params) -> None:
         from protoadapt.features.backbones import check_backbone  # loads PyTorch
 
         check_backbone(params.backbone)
+
+
+def _check_own(params: Params) -> None:
+    for name in params.own:
+        if name in catalogue():
+            raise InputError(f"own.{name} has the name of a published data set; choose another")
+        if not re.fullmatch(r"\w[\w-]*", name):  # it becomes part of commands and file names
+            raise InputError(f"own has {name!r}; a name may hold only letters, digits, _ and -")
+        if name in params.splits:
+            raise InputError(f"splits.{name}: your own data is never split, as that would use target labels")
 
 
 def _check_methods(params: Params) -> None:

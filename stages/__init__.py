@@ -10,6 +10,10 @@ from protoadapt.methods import METHODS
 from protoadapt.params import Params, load_params
 
 
+def watch_file(dataset: str) -> Path:
+    return Path("data/own", f"data-{dataset}.json")
+
+
 def features_file(dataset: str) -> Path:
     return Path("data/features", f"{dataset}.npz")
 

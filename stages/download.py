@@ -4,15 +4,16 @@ from pathlib import Path
 
 from protoadapt.datasets.obtain import describe, obtain
 from protoadapt.params import Params
-from protoadapt.storage import write_json
-from stages import run_stage
+from protoadapt.storage import read_json, write_json
+from stages import run_stage, watch_file
 
 
 def download(params: Params, name: str) -> None:
-    domains = obtain(params.dataset(name))
-    write_json(
-        Path("data/manifests", f"{name}.json"), {key: describe(domain) for key, domain in domains.items()}
-    )
+    if name in params.own:
+        manifest = read_json(watch_file(name))
+    else:
+        manifest = {key: describe(domain) for key, domain in obtain(params.dataset(name)).items()}
+    write_json(Path("data/manifests", f"{name}.json"), manifest)
 
 
 if __name__ == "__main__":

@@ -11,5 +11,8 @@ if __name__ == "__main__":
     columns = {
         (name, setting): scores for name, settings in summary.items() for setting, scores in settings.items()
     }
-    print("\nAccuracy (closed, partial) and H-score (open, universal), in percent:\n")
-    print(pd.DataFrame(columns).to_string(na_rep="", float_format="{:.1f}".format))
+    if columns:
+        print("\nAccuracy (closed, partial) and H-score (open, universal), in percent:\n")
+        print(pd.DataFrame(columns).to_string(na_rep="", float_format="{:.1f}".format))
+    else:
+        print("\nNo target has labels, so there are no scores. See metrics/tasks.csv and data/predictions.")

@@ -16,7 +16,8 @@ def study(params: Params, name: str, dataset: str) -> None:
         [method for method in params.methods if runs_in(method, setting)] if name == "unknown_classes" else []
     )
     results = []
-    if (split := params.class_splits(dataset).get(setting)) is not None:
+    splits_own_data = dataset in params.own and name == "unknown_classes"
+    if (split := params.class_splits(dataset).get(setting)) is not None and not splits_own_data:
         grid = open_grid(params, dataset)
         values, classes = getattr(params.sweeps, name, []), grid.table.labels.tolist()
         for method in dict.fromkeys([subject, *peers]):

@@ -11,6 +11,7 @@ from stages import method_results, run_stage, study_results
 
 def tables(params: Params, form: str) -> None:
     results = method_results(params) + study_results(params)
+    results = [result for result in results if result.dataset not in params.own]  # no paper has those
     own_splits = {(dataset, setting) for dataset, splits in params.splits.items() for setting in splits}
     with atomic_path(Path("metrics/tables", form)) as folder:
         write_tables(folder, form, all_tables(results, Path("data/published"), own_splits), results)

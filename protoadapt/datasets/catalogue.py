@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import yaml
 
-from protoadapt.datasets.splits import Split
+from protoadapt.datasets.splits import SETTINGS, Split
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Part:
 @dataclass(frozen=True)
 class Dataset:
     name: str
-    kind: Literal["images", "features", "digits"]
+    kind: Literal["images", "features", "digits", "own"]
     domains: dict[str, str]  # name: the short form in task names
     title: str = ""
     parts: list[Part] = field(default_factory=list)
@@ -60,6 +60,12 @@ class Dataset:
             domains={name: short for name, short in self.domains.items() if name in domains},
             parts=[part for part in self.parts if set(part.domains) & set(domains)],
         )
+
+
+def own_dataset(name: str, flip: bool) -> Dataset:
+    """A user's sources and target. It is never split, so a setting only decides which methods run."""
+    domains, splits = {"source": "S", "target": "T"}, dict.fromkeys(SETTINGS, Split())
+    return Dataset(name, "own", domains, name, splits=splits, tasks=[list(domains)], flip=flip)
 
 
 @cache

@@ -57,7 +57,7 @@ def _match(offered: Names, known: Names, where: str) -> dict[str, str]:
     """The same spelling wins. Otherwise a loose match must be the only one."""
     class_of = {name: label for label, name in known.items()}
     similar = lookalikes(class_of)
-    matches = {}
+    matches: dict[str, str] = {}
     for loose, names in lookalikes(offered.values()).items():
         candidates = similar.get(loose, [])
         matches |= {name: name for name in names if name in class_of}

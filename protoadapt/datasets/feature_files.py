@@ -85,11 +85,11 @@ def read_features(path: Path) -> FeatureSet:
     return content
 
 
-def _feature_rows(path: Path, arrays: dict[str, np.ndarray]) -> np.ndarray:
+def _feature_rows(path: Path, arrays: dict[str, Any]) -> np.ndarray:
     key = next((key for key in FEATURE_KEYS if key in arrays), None)
     if key is None:
         raise InputError(f"{path} has no array called {' or '.join(FEATURE_KEYS)}")
-    features = arrays[key].toarray() if hasattr(arrays[key], "toarray") else arrays[key]
+    features = arrays[key].toarray() if hasattr(arrays[key], "toarray") else arrays[key]  # if sparse
     if features.ndim < 2 or features.size == 0 or features.dtype.kind not in "fiub":
         raise InputError(
             f"{path}: {key} must be numbers, a row a sample, not {features.dtype} {features.shape}"
@@ -110,7 +110,7 @@ def _load_arrays(path: Path) -> dict[str, np.ndarray]:
     if path.suffix.lower() == ".npy":
         return {"features": _map_array(path)} | _labels_beside(path)
     wanted = (*FEATURE_KEYS, *LABEL_KEYS, *ROW_ARRAYS, "format_version", "origin")
-    with _reading(path), np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+    with _reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         return {key: np.asarray(archive[key]) for key in wanted if key in archive}
 
 

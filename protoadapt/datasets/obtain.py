@@ -42,8 +42,16 @@ def describe(domain: Domain) -> dict[str, int | str]:
     if isinstance(domain, FeatureSet):
         digest = fingerprint(domain.features, domain.labels.tolist())
     else:
-        digest = fingerprint(domain.paths, domain.labels, [file_hash(file) for file in domain.files()])
+        digest = fingerprint(domain.paths, domain.labels, [_hash_or_none(file) for file in domain.files()])
     return {"samples": len(domain.paths), "hash": digest}
+
+
+def _hash_or_none(file: str) -> str | None:
+    """Extraction lists all the files that cannot be read, which says more than the first error here."""
+    try:
+        return file_hash(file)
+    except OSError:
+        return None
 
 
 def _stored(name: str, write: Callable[[Path], None]) -> Path:

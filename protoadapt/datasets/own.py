@@ -97,7 +97,7 @@ def _how_to_label(path: Path) -> str:
 def _check_class_level(source: Input) -> None:
     """A folder of subsets or domains would pass for a folder of classes."""
     level = class_level(source.paths)
-    inner = defaultdict(set)
+    inner: dict[str, set[str]] = defaultdict(set)
     for folder in {tuple(path.split("/")[level:-1]) for path in source.paths} - {()}:
         inner[folder[0]].update(folder[1:][-1:])
     subsets = [name for name in inner if name.lower() in SUBSET_NAMES and len(inner[name]) > 1]

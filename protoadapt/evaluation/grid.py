@@ -13,6 +13,7 @@ from protoadapt.datasets.catalogue import Dataset
 from protoadapt.datasets.feature_files import FeatureSet
 from protoadapt.datasets.splits import Split
 from protoadapt.evaluation.fits import Fit, Outcome, plan_fits, run_fits
+from protoadapt.evaluation.label_free import label_free_measures
 from protoadapt.evaluation.pictures import anomaly_histogram, target_map
 from protoadapt.evaluation.results import Curve, Result
 from protoadapt.evaluation.scores import score
@@ -43,8 +44,9 @@ class Grid:
             )
             for task in tasks
         }
+        is_own = self.dataset.kind == "own"
         pictures = {}
-        if "log_probabilities_" in outcomes[0] and setting in ("open", "universal"):
+        if "log_probabilities_" in outcomes[0] and setting in ("open", "universal") and not is_own:
             pictures["anomaly"] = anomaly_histogram(fits, outcomes)
             if draw_map:  # the paper draws D to W
                 task, found = by_task.get("D-W", by_task[tasks[0].name])
@@ -58,8 +60,10 @@ class Grid:
             params=arguments,
             seeds=list(dict.fromkeys(fit.seed for fit in fits)),
             origin=self.table.origin,
-            split=_class_counts(*split.sides(self.table.labels.tolist())),
-            scores={name: _scores(task, found) for name, (task, found) in by_task.items()},
+            split=_own_counts(tasks[0])
+            if is_own
+            else _class_counts(*split.sides(self.table.labels.tolist())),
+            scores={name: _scores(task, found, is_own) for name, (task, found) in by_task.items()},
             curves={name: curve for name, (task, found) in by_task.items() if (curve := _curve(task, found))},
             pictures=pictures,
         )
@@ -68,12 +72,17 @@ class Grid:
         )
         return result
 
+    def outcomes(self, method: str, arguments: dict[str, Any]) -> tuple[Task, list[Outcome]]:
+        """The first task, unsplit, and each seed's outcome on it; from the store if it has been run."""
+        task = tasks_of(self.dataset, self.table, Split())[0]
+        return task, run_fits(method, plan_fits(method, arguments, [task], self.seeds), self.workers, method)
+
     @cached_property
     def _data_hash(self) -> str:
         return fingerprint(self.table.features, self.table.labels)
 
     def _key(self, setting: str, fits: list[Fit]) -> str:
-        scoring = code_fingerprint("evaluation/grid.py", "evaluation/scores.py")
+        scoring = code_fingerprint("evaluation/grid.py", "evaluation/scores.py", "evaluation/label_free.py")
         runs = [(fit.task.name, fit.key) for fit in fits]
         return fingerprint(self.dataset.name, setting, runs, self._data_hash, scoring)
 
@@ -83,11 +92,20 @@ def _class_counts(source: list[str], target: list[str]) -> str:
     return f"{shared}/{len(source) - shared}/{len(target) - shared}"
 
 
-def _scores(task: Task, outcomes: list[Outcome]) -> dict[str, list[float]]:
+def _own_counts(task: Task) -> str:
+    in_target = [name for name in np.unique(task.truth).tolist() if name]
+    return _class_counts(task.source_classes.tolist(), in_target) if in_target else "unlabelled"
+
+
+def _scores(task: Task, outcomes: list[Outcome], label_free: bool) -> dict[str, list[float]]:
     by_measure = defaultdict(list)
     for outcome in outcomes:
         for measure, value in score(task.truth, outcome["transduction_"], task.source_classes).items():
             by_measure[measure].append(round(value, 4))
+    if label_free:
+        by_measure.update(
+            label_free_measures([each["transduction_"] for each in outcomes], len(task.source_classes))
+        )
     return dict(by_measure)
 
 
@@ -98,7 +116,7 @@ def _curve(task: Task, outcomes: list[Outcome]) -> Curve:
         return {"step": steps} | {
             name: _mean([curve[name] for curve in curves]) for name in curves[0].dtype.names or ()
         }
-    if "round_codes_" in outcomes[0]:
+    if "round_codes_" in outcomes[0] and (task.truth != "").all():
         classes = task.source_classes
         accuracies = [
             100 * (classes[outcome["round_codes_"]] == task.truth).mean(axis=1) for outcome in outcomes

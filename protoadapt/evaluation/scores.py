@@ -11,8 +11,13 @@ def score(truth: np.ndarray, predicted: np.ndarray, source_classes: Collection) 
     """`score` is the H-score if the target has both shared and new classes, and otherwise accuracy.
 
     `known` is the mean of the shared classes' accuracies, and `unknown` the share of target-only samples
-    that were rejected. Each is left out if the target has no such sample.
+    that were rejected. Each is left out if the target has no such sample. Samples with an empty label
+    are not scored, and with no others there are no scores.
     """
+    if truth.dtype.kind == "U":
+        truth, predicted = truth[truth != ""], predicted[truth != ""]
+    if not len(truth):
+        return {}
     is_shared = np.isin(truth, list(source_classes))
     rejected = predicted == (UNKNOWN_NAME if predicted.dtype.kind in "UO" else UNKNOWN)
     right = np.where(is_shared, predicted == truth, rejected)

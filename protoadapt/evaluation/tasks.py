@@ -7,6 +7,7 @@ import numpy as np
 from protoadapt.datasets.catalogue import Dataset
 from protoadapt.datasets.feature_files import FeatureSet
 from protoadapt.datasets.splits import Split
+from protoadapt.features.order import content_order
 from protoadapt.methods.base import Problem
 
 
@@ -33,6 +34,11 @@ class Task:
 
 
 def tasks_of(dataset: Dataset, table: FeatureSet, split: Split) -> list[Task]:
+    if dataset.kind == "own":
+        return [
+            Task(dataset.task_name(*pair), table, *(_own_rows(table, side) for side in pair))
+            for pair in dataset.pairs()
+        ]
     source_classes, target_classes = split.sides(table.labels.tolist())
     in_source, in_target = np.isin(table.labels, source_classes), np.isin(table.labels, target_classes)
     return [
@@ -44,3 +50,10 @@ def tasks_of(dataset: Dataset, table: FeatureSet, split: Split) -> list[Task]:
         )
         for source, target in dataset.pairs()
     ]
+
+
+def _own_rows(table: FeatureSet, domain: str) -> np.ndarray:
+    """All of them, whatever their labels, in the order that `protoadapt adapt` uses."""
+    rows = np.flatnonzero(table.domains == domain)
+    order = content_order(table.features[rows])
+    return rows if order is None else rows[order]

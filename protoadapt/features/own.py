@@ -1,6 +1,5 @@
 """The features of a user's inputs: extracted or read, and never a mix from different backbones."""
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,7 +10,9 @@ import numpy as np
 from protoadapt.datasets.feature_files import FeatureSet
 from protoadapt.datasets.folders import ImageSet
 from protoadapt.datasets.inputs import Input
+from protoadapt.datasets.own import Sides
 from protoadapt.errors import InputError
+from protoadapt.features.order import content_order
 from protoadapt.features.recipe import TIMM_NAMES, Recipe
 from protoadapt.notes import counted, note
 
@@ -20,7 +21,6 @@ if TYPE_CHECKING:
 
 # The parts of an origin that change what a feature means. Precision and device only change its rounding.
 RECIPE_KEYS = ("backbone", "image_size", "crop")
-MAX_SORTED_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,9 @@ class Embedded:
         return {self.files[row]: cause for row, cause in self.problems.items()}
 
     def in_content_order(self) -> "Embedded":
-        """Sorted by a hash of the features, so that file names and class folders cannot sway a method.
-
-        A larger table is left as it is: sorting would copy it, and it may be a mapped file.
-        """
-        if self.table.features.nbytes > MAX_SORTED_BYTES:
-            return self
-        order = np.lexsort([self.table.labels, [zlib.crc32(row) for row in self.table.features]])
-        return replace(self, table=self.table.take(order), rows=self.rows[order])
+        """So that file names and class folders cannot sway a method."""
+        order = content_order(self.table.features)
+        return self if order is None else replace(self, table=self.table.take(order), rows=self.rows[order])
 
 
 class Embedder:
@@ -135,6 +130,23 @@ class Embedder:
         from protoadapt.features.extract import Extractor  # loads PyTorch
 
         return Extractor(self.recipe, self.device)
+
+
+def own_features(sides: Sides, embedder: Embedder, view_pairs: int = 0, flip: bool = True) -> FeatureSet:
+    """Both sides as one table, for the pipeline. Only the target has views; the source's are zeros."""
+    embedder.check([*sides.sources, sides.target])
+    parts = embedder.embed(sides.sources), embedder.embed([sides.target], view_pairs, flip)
+    require_readable(parts, skip=False, remedy=" Mend or remove these:")
+    source, target = (part.table for part in parts)
+    views = target.views
+    return FeatureSet(
+        np.concatenate([source.features, target.features]),
+        np.concatenate([source.labels, target.labels]),
+        np.concatenate([source.paths, target.paths]),
+        np.repeat(["source", "target"], [len(source.paths), len(target.paths)]),
+        None if views is None else np.pad(views, [(len(source.paths), 0), (0, 0), (0, 0), (0, 0)]),
+        embedder.origin,
+    )
 
 
 def require_readable(parts: Sequence[Embedded], skip: bool, remedy: str = "") -> None:

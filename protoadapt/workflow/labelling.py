@@ -30,8 +30,7 @@ class Labelled:
 
     def scores(self, classes: Collection[str]) -> dict[str, float]:
         """Over the rows that came with a label."""
-        given = self.truth != ""
-        return score(self.truth[given], self.labels[given], classes) if given.any() else {}
+        return score(self.truth, self.labels, classes)
 
     def columns(self) -> dict[str, list[str]]:
         """For every row of the input, in its order. An unreadable image has a problem and no label."""

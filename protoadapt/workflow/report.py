@@ -35,7 +35,7 @@ class Picture(NamedTuple):
 
 class Gallery(NamedTuple):
     name: str
-    count: int
+    size: int
     example: Picture | None
     surest: list[Picture]
     least_sure: list[Picture]
