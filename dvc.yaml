@@ -26,7 +26,7 @@ stages:
         - stages/extract.py
         - protoadapt/datasets
         - protoadapt/features
-      params: [backbone, weights, features, methods, studies]  # the last two decide on views
+      params: [backbone, weights, features, methods, studies, finetune.enabled]  # the last three decide on views
       outs:
         - data/features/${item}.npz
 
@@ -38,6 +38,8 @@ stages:
         - data/features/${item}.npz
         - stages/adapt.py
         - protoadapt/methods
+        - protoadapt/finetuning
+        - protoadapt/features
         - protoadapt/datasets/catalogue.yaml
         - protoadapt/datasets/splits.py
         - protoadapt/evaluation/fits.py
@@ -55,7 +57,7 @@ stages:
     do:
       cmd: python -m stages.adapt cpr ${item}
       deps: *method_deps
-      params: [methods, settings, splits, seeds, cpr]
+      params: [methods, settings, splits, seeds, cpr, finetune]
       outs:
         - data/results/${item}/cpr.json
 
@@ -68,6 +70,15 @@ stages:
       outs:
         - data/results/${item}/baselines.json
 
+  consensus:
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages.adapt consensus ${item}
+      deps: *method_deps
+      params: [methods, settings, splits, seeds, consensus]
+      outs:
+        - data/results/${item}/consensus.json
+
   study:  # none by default
     matrix:
       study: ${studies}
@@ -78,7 +89,7 @@ stages:
       - stages/study.py
       - protoadapt/methods
       - protoadapt/evaluation
-    params: [methods, splits, seeds, sweeps, k, iterations, cpr, ovanet]
+    params: [methods, splits, seeds, sweeps, k, iterations, cpr, finetune, ovanet, consensus]
     outs:
       - data/results/${item.dataset}/study-${item.study}.json
 

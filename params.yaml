@@ -6,8 +6,9 @@ datasets: [digits]
 # closed, partial (classes only in the source), open (only in the target), universal (both).
 # Each data set runs those that it has a class split for.
 settings: [closed, universal]
-# nn, ncp, mncp, jda, capls and spl run in closed and partial; cpr, threshold and ovanet in every setting.
-methods: [nn, ncp, mncp, cpr, spl, threshold]
+# nn, ncp, mncp, jda, capls and spl run in closed and partial;
+# cpr, threshold, ovanet and consensus in every setting.
+methods: [nn, ncp, mncp, cpr, spl, threshold, consensus]
 seeds: [0, 1, 2]  # or how many
 
 # Limit a data set to some domains: {office_caltech10_decaf6: [dslr, webcam]}
@@ -49,6 +50,17 @@ cpr:
   consistency_criterion: true  # select only where both classifiers agree (known) or differ (unknown)
   threshold_criterion: true  # select only above the moving thresholds
 
+# CPR with the backbone trained too, as in the paper. It wants a GPU.
+finetune:
+  enabled: false
+  steps: 10000  # in place of cpr.steps
+  backbone_rate: 0.001  # cpr.learning_rate stays that of the points
+  last_blocks: 0  # train only this many; 0 is the whole backbone
+  compile: false  # torch.compile with CUDA graphs
+
+consensus:
+  allow_unknown: true  # false if every target image belongs to a source class
+
 jda:
   dimensions: 30  # of the subspace
   regularisation: 1.0  # lambda
@@ -86,4 +98,6 @@ tables: []
 # Where the work runs. Changing these reruns nothing.
 compute:
   device: auto  # cpu, cuda, cuda:1, or auto: CUDA when present
-  workers: 0  # processes for the task grid; 0 is one a core
+  workers: 0  # processes for the task grid; 0 is one a core, or one a GPU for fine-tuning
+  ray_address: null  # host:port, or auto: run the grid and extraction on that Ray cluster
+  checkpoint_seconds: 60  # between a fine-tuning's checkpoints

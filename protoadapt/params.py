@@ -15,6 +15,7 @@ from protoadapt.errors import InputError
 from protoadapt.evaluation.studies import STUDIES
 from protoadapt.features.recipe import TIMM_NAMES, Recipe
 from protoadapt.methods import METHODS, estimator_class, runs_in
+from protoadapt.parallel import Workers
 from protoadapt.storage import project_path
 
 TOP_LEVEL_PARAMS = ("k", "iterations")  # mNCP's, so that `-S k=3` is short
@@ -43,6 +44,16 @@ class Features(Block):
 class Compute(Block):
     device: str = Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")
     workers: int = Field(ge=0)
+    ray_address: str | None
+    checkpoint_seconds: float = Field(ge=0)
+
+
+class FineTune(Block):
+    enabled: bool
+    steps: int = Field(ge=1)
+    backbone_rate: float = Field(ge=0)
+    last_blocks: int = Field(ge=0)
+    compile: bool
 
 
 class Sweeps(Block):
@@ -71,6 +82,7 @@ class Params(Block):
     features: Features
     k: int
     iterations: int
+    finetune: FineTune
     studies: list[str]
     sweeps: Sweeps
     tables: list[str]
@@ -90,7 +102,12 @@ class Params(Block):
         preprocessing = self.features.model_dump(exclude={"view_pairs"})
         return Recipe(self.backbone, weights and str(project_path(weights)), **preprocessing)
 
+    def workers(self) -> Workers:
+        return Workers(self.compute.workers, self.compute.device, self.compute.ray_address)
+
     def view_pairs(self) -> int:
+        if self.finetune.enabled:  # it augments afresh at every step
+            return 0
         methods = [*self.methods, *(STUDIES[study].method for study in self.studies)]
         return self.features.view_pairs if any(METHODS[name].uses_views for name in methods) else 0
 
@@ -98,7 +115,10 @@ class Params(Block):
         """The estimator's arguments, but for its seed."""
         if method == "mncp":
             return {name: getattr(self, name) for name in TOP_LEVEL_PARAMS}
-        return dict(getattr(self, method, {}))
+        arguments = dict(getattr(self, method, {}))
+        if method == "cpr" and self.finetune.enabled:
+            return arguments | {"steps": self.finetune.steps, "dimensions": 0}
+        return arguments
 
 
 def load_params(path: Path = Path("params.yaml")) -> Params:

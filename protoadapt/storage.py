@@ -7,6 +7,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -77,9 +78,8 @@ def fingerprint(*parts: Any) -> str:
     return digest.hexdigest()[:20]
 
 
-def code_fingerprint(*sources: str) -> str:
-    """A hash of files or folders of this package, so that a stored result never outlives its code."""
-    package = Path(__file__).parent
-    paths = [package / source for source in sources]
-    files = [file for path in paths for file in (sorted(path.rglob("*.py")) if path.is_dir() else [path])]
+@cache
+def code_fingerprint(*patterns: str) -> str:
+    """A hash of the matching files of this package, so that a stored result never outlives its code."""
+    files = [file for pattern in patterns for file in sorted(Path(__file__).parent.glob(pattern))]
     return fingerprint([file.read_text(encoding="utf-8") for file in files])

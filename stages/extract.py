@@ -10,7 +10,7 @@ from stages import features_file, run_stage
 def extract(params: Params, name: str) -> None:
     dataset = params.dataset(name)
     table = dataset_features(
-        obtain(dataset), params.recipe(), params.compute.device, params.view_pairs(), dataset.flip
+        obtain(dataset), params.recipe(), params.workers(), params.view_pairs(), dataset.flip
     )
     write_features(features_file(name), table)
 

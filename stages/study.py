@@ -17,7 +17,7 @@ def study(params: Params, name: str, dataset: str) -> None:
     )
     results = []
     if (split := params.class_splits(dataset).get(setting)) is not None:
-        grid = open_grid(params, dataset)
+        grid = open_grid(params, dataset, [subject])
         values, classes = getattr(params.sweeps, name, []), grid.table.labels.tolist()
         for method in dict.fromkeys([subject, *peers]):
             for variant in variants(name, values, params.of_method(method), split, classes):

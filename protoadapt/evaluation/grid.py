@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -13,10 +14,12 @@ from protoadapt.datasets.catalogue import Dataset
 from protoadapt.datasets.feature_files import FeatureSet
 from protoadapt.datasets.splits import Split
 from protoadapt.evaluation.fits import Fit, Outcome, plan_fits, run_fits
+from protoadapt.evaluation.live import live_curves
 from protoadapt.evaluation.pictures import anomaly_histogram, target_map
 from protoadapt.evaluation.results import Curve, Result
 from protoadapt.evaluation.scores import score
 from protoadapt.evaluation.tasks import Task, tasks_of
+from protoadapt.finetuning import Setup
 from protoadapt.parallel import Workers
 from protoadapt.storage import code_fingerprint, fingerprint
 
@@ -28,14 +31,18 @@ class Grid:
     dataset: Dataset
     table: FeatureSet
     seeds: Sequence[int]
-    workers: Workers = Workers()  # noqa: RUF009 - frozen
+    workers: Workers = Workers()
+    tuning: Setup | None = None  # fine-tune the backbone, for CPR
 
     def run(
         self, method: str, arguments: dict[str, Any], setting: str, split: Split, draw_map: bool = False
     ) -> Result:
         tasks = tasks_of(self.dataset, self.table, split)
-        fits = plan_fits(method, arguments, tasks, self.seeds)
-        outcomes = run_fits(method, fits, self.workers, f"{method} {self.dataset.name} {setting}")
+        tuning = self.tuning if method == "cpr" else None
+        fits = plan_fits(method, arguments, tasks, self.seeds, tuning)
+        key, title = self._key(setting, fits), f"{method} {self.dataset.name} {setting}"
+        with live_curves(key, title, fits) if tuning else nullcontext():
+            outcomes = run_fits(method, fits, self.workers, title)
         by_task = {
             task.name: (
                 task,
@@ -53,9 +60,10 @@ class Grid:
             dataset=self.dataset.name,
             setting=setting,
             method=method,
-            key=self._key(setting, fits),
+            key=key,
             data_hash=self._data_hash,
-            params=arguments,
+            params=arguments | (tuning.options() if tuning else {}),
+            training="fine-tuned" if tuning else "frozen",
             seeds=list(dict.fromkeys(fit.seed for fit in fits)),
             origin=self.table.origin,
             split=_class_counts(*split.sides(self.table.labels.tolist())),
@@ -108,4 +116,4 @@ def _curve(task: Task, outcomes: list[Outcome]) -> Curve:
 
 
 def _mean(by_seed: list[np.ndarray]) -> list[float]:
-    return np.mean(by_seed, axis=0, dtype=np.float64).round(4).tolist()
+    return np.array(by_seed, np.float64).mean(axis=0).round(4).tolist()

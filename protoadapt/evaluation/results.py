@@ -36,13 +36,10 @@ class Result:
     split: str
     scores: dict[str, dict[str, list[float]]]
     curves: dict[str, Curve] = field(default_factory=dict)
+    training: str = "frozen"  # or fine-tuned, of the backbone
     study: str = ""
     variant: str | float = ""
     pictures: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def training(self) -> str:
-        return "frozen"
 
     def measures(self) -> list[str]:
         """Those that every task has."""

@@ -85,6 +85,7 @@ class Tracker:
             tags=[RunTag(name, value) for name, value in tags.items() if value],
         )
         self.log_values(run, _values(result))
+        self.client.update_run(run.info.run_id, name=_run_name(result))
         self.client.set_terminated(run.info.run_id)
         return True
 
@@ -127,6 +128,8 @@ def _commit() -> str:
 def _run_name(result: Result) -> str:
     """Names the params that tell it from its neighbours in the run list."""
     defaults = {} if result.method == "mncp" else estimator_class(result.method)().get_params()
+    if result.training != "frozen":
+        return f"{result.method} {result.training} {result.dataset} {result.setting} {result.variant}".strip()
     changed = [f"{name}={value}" for name, value in result.params.items() if defaults.get(name) != value]
     return " ".join(
         [result.method, *changed, result.dataset, result.setting, *[result.split] * bool(result.study)]

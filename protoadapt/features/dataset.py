@@ -7,12 +7,13 @@ import numpy as np
 from protoadapt.datasets.feature_files import FeatureSet
 from protoadapt.datasets.obtain import Domain
 from protoadapt.features.recipe import Recipe
+from protoadapt.parallel import Workers
 
 
 def dataset_features(
     domains: Mapping[str, Domain],
     recipe: Recipe,
-    device: str = "auto",
+    workers: Workers = Workers(),
     view_pairs: int = 0,
     flip: bool = True,
 ) -> FeatureSet:
@@ -24,9 +25,9 @@ def dataset_features(
     if published := [part for part in parts if isinstance(part, FeatureSet)]:
         features = np.concatenate([part.features for part in published])
         return FeatureSet(features, labels, paths, names, origin=published[0].origin)
-    from protoadapt.features.extract import Extractor  # loads PyTorch
+    from protoadapt.features.spread import extractor_for  # loads PyTorch
 
-    extractor = Extractor(recipe, device)
+    extractor = extractor_for(recipe, workers)
     files = [file for part in parts if not isinstance(part, FeatureSet) for file in part.files()]
     extraction = extractor.extract(files, view_pairs, flip)
     extraction.require_all_readable()

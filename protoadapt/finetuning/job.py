@@ -6,12 +6,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from protoadapt.finetuning import Setup
 from protoadapt.methods.base import Problem
 from protoadapt.methods.cpr import CPR
-from protoadapt.storage import read_json, write_json
+from protoadapt.storage import read_json, store_folder, write_json
 
 if TYPE_CHECKING:
     from protoadapt.methods.cpr.finetuned import FineTuning
@@ -43,7 +44,11 @@ class Job:
         from protoadapt.hardware import one_thread
 
         # One thread and no autotuning: both would make the bits depend on where the job happens to run.
-        with one_thread(), torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True):
+        with (
+            one_thread(),
+            threadpool_limits(1),
+            torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True),
+        ):
             tuning = self.prepare()
             key, steps = self.checkpoint.stem, tuning.config.steps
             resumed = restore_checkpoint(self.checkpoint, key, tuning.state())
@@ -87,6 +92,10 @@ class Job:
             bf16=choose_precision(setup.recipe.precision, device) == "bf16",
             compiled=setup.compile,
         )
+
+
+def checkpoint_of(key: str) -> Path:
+    return store_folder("checkpoints") / f"{key}.safetensors"
 
 
 def curves_so_far(checkpoint: Path) -> dict[str, list[float]]:

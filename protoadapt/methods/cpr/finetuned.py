@@ -34,7 +34,7 @@ class Images:
 
 
 class FineTuning:
-    """One run. Each step's random draws follow from the seed and its number, so `state` is all it needs to resume."""
+    """One run. A step's random draws follow from the seed and its number, so `state` is enough to resume."""
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class FineTuning:
         self.estimator, self.images, self.bf16, self.device = estimator, images, bf16, images.source.device
         warmup, steps = estimator.schedule(max(len(source), len(target)))
         self.config = CPR(**estimator.get_params() | {"warmup": warmup, "steps": steps})
-        self.seed = np.random.SeedSequence(estimator.random_state).entropy
+        self.seed = int(np.random.default_rng(estimator.random_state).integers(2**63))
         self.backbone = backbone.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.forward = (
             torch.compile(backbone, mode="reduce-overhead", dynamic=False) if compiled else backbone
@@ -69,7 +69,7 @@ class FineTuning:
     def train(self, first_step: int = 0) -> Iterator[int]:
         """Yields the number of steps done, after each."""
         for step in range(first_step, self.config.steps):
-            self.trainer.step(step, self._batch(np.random.default_rng([self.seed, step + 1])))  # type: ignore[arg-type]
+            self.trainer.step(step, self._batch(np.random.default_rng([self.seed, step + 1])))
             yield step + 1
 
     def state(self) -> dict[str, Tensor]:
