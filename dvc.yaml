@@ -34,7 +34,7 @@ stages:
         - stages/extract.py
         - protoadapt/datasets
         - protoadapt/features
-      params: [own, backbone, weights, features, methods, studies]  # the last two decide on views
+      params: [own, backbone, weights, features, methods, studies, finetune.enabled]  # the last three decide on views
       outs:
         - data/features/${item}.npz
 
@@ -46,9 +46,10 @@ stages:
         - data/features/${item}.npz
         - stages/adapt.py
         - protoadapt/methods
+        - protoadapt/finetuning
+        - protoadapt/features
         - protoadapt/datasets/catalogue.yaml
         - protoadapt/datasets/splits.py
-        - protoadapt/features/order.py
         - protoadapt/evaluation/fits.py
         - protoadapt/evaluation/grid.py
         - protoadapt/evaluation/label_free.py
@@ -65,7 +66,7 @@ stages:
     do:
       cmd: python -m stages.adapt cpr ${item}
       deps: *method_deps
-      params: [methods, settings, splits, seeds, cpr]
+      params: [methods, settings, splits, seeds, cpr, finetune]
       outs:
         - data/results/${item}/cpr.json
 
@@ -78,6 +79,15 @@ stages:
       outs:
         - data/results/${item}/baselines.json
 
+  consensus:
+    foreach: ${datasets}
+    do:
+      cmd: python -m stages.adapt consensus ${item}
+      deps: *method_deps
+      params: [methods, settings, splits, seeds, consensus]
+      outs:
+        - data/results/${item}/consensus.json
+
   study:  # none by default
     matrix:
       study: ${studies}
@@ -88,7 +98,7 @@ stages:
       - stages/study.py
       - protoadapt/methods
       - protoadapt/evaluation
-    params: [methods, splits, seeds, sweeps, k, iterations, cpr, ovanet]
+    params: [methods, splits, seeds, sweeps, k, iterations, cpr, finetune, ovanet, consensus]
     outs:
       - data/results/${item.dataset}/study-${item.study}.json
 

@@ -4,9 +4,11 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
+from protoadapt.datasets.own import Sides, read_sides
 from protoadapt.errors import InputError
 from protoadapt.evaluation.results import Result, read_results
 from protoadapt.methods import METHODS
+from protoadapt.notes import collected_notes
 from protoadapt.params import Params, load_params
 
 
@@ -39,6 +41,11 @@ def method_results(params: Params) -> list[Result]:
 def study_results(params: Params) -> list[Result]:
     files = (results_file(name, f"study-{study}") for name in params.datasets for study in params.studies)
     return [result for file in files for result in read_results(file)]
+
+
+def own_sides(params: Params, name: str) -> Sides:
+    with collected_notes(show=False):  # the watch stage has shown them
+        return read_sides(params.own[name].data())
 
 
 def run_stage(stage: Callable[..., None]) -> None:

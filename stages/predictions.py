@@ -12,9 +12,9 @@ def predictions(params: Params, name: str) -> None:
     folder = Path("data/predictions", name)
     folder.mkdir(parents=True, exist_ok=True)
     if name in params.datasets:
-        grid = open_grid(params, name)
+        grid = open_grid(params, name, params.methods)
         for result in (each for each in method_results(params) if each.dataset == name):
-            task, outcomes = grid.outcomes(result.method, result.params)
+            task, outcomes = grid.outcomes(result.method, params.of_method(result.method))
             write_task_predictions(folder / f"{result.setting}-{result.method}.csv", task, outcomes)
 
 

@@ -18,7 +18,7 @@ def study(params: Params, name: str, dataset: str) -> None:
     results = []
     splits_own_data = dataset in params.own and name == "unknown_classes"
     if (split := params.class_splits(dataset).get(setting)) is not None and not splits_own_data:
-        grid = open_grid(params, dataset)
+        grid = open_grid(params, dataset, [subject])
         values, classes = getattr(params.sweeps, name, []), grid.table.labels.tolist()
         for method in dict.fromkeys([subject, *peers]):
             for variant in variants(name, values, params.of_method(method), split, classes):

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from protoadapt.datasets.class_names import Names, lookalikes, loose_name, match_classes
-from protoadapt.datasets.folders import class_level
+from protoadapt.datasets.feature_files import FeatureSet
+from protoadapt.datasets.folders import ImageSet, class_level
 from protoadapt.datasets.inputs import Input, read_input
 from protoadapt.errors import InputError
 from protoadapt.notes import counted, note, some
@@ -37,6 +38,9 @@ class Sides:
     sources: list[Input]
     target: Input
     classes: Names
+
+    def contents(self) -> list[ImageSet | FeatureSet]:
+        return [each.content for each in (*self.sources, self.target)]
 
 
 def read_sides(data: OwnData) -> Sides:

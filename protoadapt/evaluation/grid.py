@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
@@ -14,10 +15,12 @@ from protoadapt.datasets.feature_files import FeatureSet
 from protoadapt.datasets.splits import Split
 from protoadapt.evaluation.fits import Fit, Outcome, plan_fits, run_fits
 from protoadapt.evaluation.label_free import label_free_measures
+from protoadapt.evaluation.live import live_curves
 from protoadapt.evaluation.pictures import anomaly_histogram, target_map
 from protoadapt.evaluation.results import Curve, Result
 from protoadapt.evaluation.scores import score
 from protoadapt.evaluation.tasks import Task, tasks_of
+from protoadapt.finetuning import Setup
 from protoadapt.parallel import Workers
 from protoadapt.storage import code_fingerprint, fingerprint
 
@@ -29,14 +32,18 @@ class Grid:
     dataset: Dataset
     table: FeatureSet
     seeds: Sequence[int]
-    workers: Workers = Workers()  # noqa: RUF009 - frozen
+    workers: Workers = Workers()
+    tuning: Setup | None = None  # fine-tune the backbone, for CPR
 
     def run(
         self, method: str, arguments: dict[str, Any], setting: str, split: Split, draw_map: bool = False
     ) -> Result:
         tasks = tasks_of(self.dataset, self.table, split)
-        fits = plan_fits(method, arguments, tasks, self.seeds)
-        outcomes = run_fits(method, fits, self.workers, f"{method} {self.dataset.name} {setting}")
+        tuning = self._tuning_of(method)
+        fits = plan_fits(method, arguments, tasks, self.seeds, tuning)
+        key, title = self._key(setting, fits), f"{method} {self.dataset.name} {setting}"
+        with live_curves(key, title, fits) if tuning else nullcontext():
+            outcomes = run_fits(method, fits, self.workers, title)
         by_task = {
             task.name: (
                 task,
@@ -44,7 +51,7 @@ class Grid:
             )
             for task in tasks
         }
-        is_own = self.dataset.kind == "own"
+        is_own, classes = self.dataset.kind == "own", self.table.labels.tolist()
         pictures = {}
         if "log_probabilities_" in outcomes[0] and setting in ("open", "universal") and not is_own:
             pictures["anomaly"] = anomaly_histogram(fits, outcomes)
@@ -55,14 +62,13 @@ class Grid:
             dataset=self.dataset.name,
             setting=setting,
             method=method,
-            key=self._key(setting, fits),
+            key=key,
             data_hash=self._data_hash,
-            params=arguments,
+            params=arguments | (tuning.options() if tuning else {}),
+            training="fine-tuned" if tuning else "frozen",
             seeds=list(dict.fromkeys(fit.seed for fit in fits)),
             origin=self.table.origin,
-            split=_own_counts(tasks[0])
-            if is_own
-            else _class_counts(*split.sides(self.table.labels.tolist())),
+            split=_own_counts(tasks[0]) if is_own else _class_counts(*split.sides(classes)),
             scores={name: _scores(task, found, is_own) for name, (task, found) in by_task.items()},
             curves={name: curve for name, (task, found) in by_task.items() if (curve := _curve(task, found))},
             pictures=pictures,
@@ -75,7 +81,11 @@ class Grid:
     def outcomes(self, method: str, arguments: dict[str, Any]) -> tuple[Task, list[Outcome]]:
         """The first task, unsplit, and each seed's outcome on it; from the store if it has been run."""
         task = tasks_of(self.dataset, self.table, Split())[0]
-        return task, run_fits(method, plan_fits(method, arguments, [task], self.seeds), self.workers, method)
+        fits = plan_fits(method, arguments, [task], self.seeds, self._tuning_of(method))
+        return task, run_fits(method, fits, self.workers, method)
+
+    def _tuning_of(self, method: str) -> Setup | None:
+        return self.tuning if method == "cpr" else None
 
     @cached_property
     def _data_hash(self) -> str:
@@ -126,4 +136,4 @@ def _curve(task: Task, outcomes: list[Outcome]) -> Curve:
 
 
 def _mean(by_seed: list[np.ndarray]) -> list[float]:
-    return np.mean(by_seed, axis=0, dtype=np.float64).round(4).tolist()
+    return np.array(by_seed, np.float64).mean(axis=0).round(4).tolist()

@@ -15,6 +15,7 @@ from protoadapt.errors import InputError
 from protoadapt.features.order import content_order
 from protoadapt.features.recipe import TIMM_NAMES, Recipe
 from protoadapt.notes import counted, note
+from protoadapt.parallel import Workers
 
 if TYPE_CHECKING:
     from protoadapt.features.extract import Extractor
@@ -53,9 +54,9 @@ class Embedded:
 class Embedder:
     """Holds every input to the origin and width of the first. Loads the backbone only if there are images."""
 
-    def __init__(self, recipe: Recipe, device: str = "auto") -> None:
+    def __init__(self, recipe: Recipe, workers: Workers) -> None:
         self.recipe = recipe
-        self.device = device
+        self.workers = workers
         self.origin: dict[str, Any] = {}
         self._origin_of = ""
         self._width: tuple[str, int] | None = None
@@ -127,9 +128,9 @@ class Embedder:
 
     @cached_property
     def _extractor(self) -> "Extractor":
-        from protoadapt.features.extract import Extractor  # loads PyTorch
+        from protoadapt.features.spread import extractor_for  # loads PyTorch
 
-        return Extractor(self.recipe, self.device)
+        return extractor_for(self.recipe, self.workers)
 
 
 def own_features(sides: Sides, embedder: Embedder, view_pairs: int = 0, flip: bool = True) -> FeatureSet:
