@@ -1,5 +1,7 @@
 """The command line. Each command imports its work when it runs, so that `--help` answers at once."""
 
+import gc
+import io
 import signal
 import sys
 from enum import StrEnum
@@ -198,12 +200,22 @@ def log(run: RunFolder) -> None:
 
 
 def main() -> None:
-    """A user's mistake gets one message and no traceback."""
-    signal.signal(
-        signal.SIGTERM, lambda number, _: sys.exit(128 + number)
-    )  # so that partial files are removed
+    # A polite kill should remove partial files, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names in scripts that the console lacks
+    # Searching PyTorch's many objects for garbage, at import and again at exit, takes over a second.
+    gc.set_threshold(200_000)
     try:
-        app(prog_name="protoadapt")
+        run_command(sys.argv[1:])
+    finally:
+        gc.freeze()
+
+
+def run_command(arguments: list[str]) -> None:
+    """Always exits. A user's mistake gets one message and no traceback."""
+    try:
+        app(arguments, prog_name="protoadapt")
     except InputError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

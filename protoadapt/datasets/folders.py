@@ -27,7 +27,8 @@ class ImageSet:
     labels: list[str]
 
     def files(self) -> list[str]:
-        return [os.path.join(self.root, path) for path in self.paths]  # noqa: PTH118 - far faster
+        root = "" if self.root == Path() else str(self.root)
+        return [os.path.join(root, path) for path in self.paths]  # noqa: PTH118 - far faster
 
 
 def is_clutter(name: str) -> bool:

@@ -25,6 +25,7 @@ SAMPLE_LINES = 200
 PATH_END = re.compile(
     rf"(?:{'|'.join(map(re.escape, IMAGE_SUFFIXES))})(?=[\"']?(?:[\s{DELIMITERS}]|$))", re.IGNORECASE
 )
+FORMULA_GUARD = re.compile(r"^'(?=[=+\-@])")  # as in predictions.csv, which may come back corrected
 
 
 class Entry(NamedTuple):
@@ -61,7 +62,7 @@ def read_entries(path: Path) -> list[Entry]:
         note(f"{path}: taken for a heading, as it names no image: {lines}")
     body = [row for row in body if header is None or row.cells != header.cells]
     path_column, label_column = _columns(path, header, body) if is_table else (0, 1)
-    width = max(len(body[0].cells), len(header.cells) if header else 0, 2)
+    width = len(header.cells) if header and len(header.cells) > 1 else max(len(body[0].cells), 2)
     return [_entry(path, row, path_column, label_column, width) for row in body]
 
 
@@ -147,4 +148,4 @@ def _entry(path: Path, row: Row, path_column: int, label_column: int | None, wid
         raise InputError(f"{path}, line {row.line} has too many cells; quote a name that holds the separator")
     if "\n" in label:
         raise InputError(f"{path}, line {row.line}: a label runs over several lines; is a quote left open?")
-    return Entry(image, label)
+    return Entry(image, FORMULA_GUARD.sub("", label))

@@ -1,6 +1,5 @@
 """Decoding an image file, in whatever form it was saved, into upright RGB pixels."""
 
-import struct
 import warnings
 from contextlib import suppress
 from functools import cache
@@ -22,8 +21,8 @@ UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF")
-DECODING_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error)
+FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "PPM")
+BLANK_ABOVE = 240  # no channel of any pixel is darker
 
 # Pillow warns of damaged EXIF, which is ignored here, and of sizes below MAX_PIXELS.
 warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
@@ -44,13 +43,14 @@ def open_rgb(file: str, side: int) -> Image.Image:
                 raise InputError(too_large)
             image.draft(None, (side * DRAFT_MARGIN,) * 2)
             image.load()
-            return _upright(_on_white(_eight_bit(image)), _orientation(image))
+            return _upright(_opaque(_eight_bit(image)), _orientation(image))
     except Image.DecompressionBombError as error:
         raise InputError(too_large) from error
     except Image.UnidentifiedImageError as error:
         raise InputError("it is not an image") from error
-    except DECODING_ERRORS as error:
-        raise InputError(getattr(error, "strerror", None) or str(error)) from error
+    except Exception as error:  # decoders fail in many ways on damaged files, and one file must not end a run
+        cause = getattr(error, "strerror", None) or " ".join(str(error).split())
+        raise InputError(cause or "it is damaged") from error
 
 
 def _open(file: str) -> Image.Image:
@@ -58,7 +58,7 @@ def _open(file: str) -> Image.Image:
         return Image.open(file, formats=FORMATS)
     except Image.UnidentifiedImageError:
         _register_heif()
-        return Image.open(file, formats=("HEIF",))
+        return Image.open(file, formats=("AVIF", "HEIF"))
 
 
 @cache
@@ -70,7 +70,7 @@ def _register_heif() -> None:
 
 
 def _orientation(image: Image.Image) -> int:
-    with suppress(*DECODING_ERRORS, TypeError):
+    with suppress(Exception):  # damaged EXIF says nothing against the pixels
         return int(image.getexif().get(ExifTags.Base.Orientation, 1))
     return 1
 
@@ -83,15 +83,25 @@ def _eight_bit(image: Image.Image) -> Image.Image:
     """Pillow's own conversion would clip deep images at 255."""
     if not image.mode.startswith(("I", "F")):
         return image
-    values = np.nan_to_num(np.asarray(image, np.float32))
-    if image.mode == "F":
-        white = next((limit for limit in (1, 255, 65535) if values.max() <= limit), values.max())
-    else:
-        white = max(65535, values.max())
-    return Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+    # Floats and 32-bit integers have no fixed white, so the nearest usual one is taken.
+    whites = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))
+    white = next((limit for limit in whites if values.max() <= limit + 0.5), values.max())
+    grey = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
+    if "transparency" in image.info:
+        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
+    return grey
 
 
-def _on_white(image: Image.Image) -> Image.Image:
+def _opaque(image: Image.Image) -> Image.Image:
+    """What is clear becomes white; or black, behind a white drawing that would otherwise vanish."""
     if not image.has_transparency_data:
         return image.convert("RGB")
-    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
+    drawing = image.convert("RGBA")
+    on_white = _on(drawing, "white")
+    is_blank = np.min(on_white.getextrema()) > BLANK_ABOVE and drawing.getchannel("A").getbbox() is not None
+    return _on(drawing, "black") if is_blank else on_white
+
+
+def _on(drawing: Image.Image, background: str) -> Image.Image:
+    return Image.alpha_composite(Image.new("RGBA", drawing.size, background), drawing).convert("RGB")

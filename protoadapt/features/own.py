@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,10 +83,12 @@ class Embedder:
         tables = {str(each.path): each.content for each in inputs if isinstance(each.content, FeatureSet)}
         for name, table in tables.items():
             self.require_alike(name, table.origin, table.features.shape[1])
-        for images in (each for each in inputs if isinstance(each.content, ImageSet)):
-            name = f"{images.path} (to be extracted)"
+        images = {str(each.path): each.content for each in inputs if isinstance(each.content, ImageSet)}
+        for name, content in islice(images.items(), 1):  # all images share one extractor
             self.require_alike(name, {key: getattr(self.recipe, key) for key in RECIPE_KEYS})
             self.require_alike(name, self._extractor.origin)
+            if not all(table.origin for table in tables.values()):  # only their width can be checked
+                self.require_alike(name, {}, self._extractor.extract(content.files()[:1]).features.shape[1])
         if self.origin and (unstated := [name for name, table in tables.items() if not table.origin]):
             note(f"{', '.join(unstated)} names no backbone; it is taken to be {self.origin.get('backbone')}")
 

@@ -3,14 +3,15 @@
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from protoadapt.datasets.own import OwnData, read_sides
+from protoadapt.datasets.own import OwnData, Sides, read_sides
 from protoadapt.errors import InputError
 from protoadapt.features.own import Embedded
 from protoadapt.methods import METHODS
 from protoadapt.methods.base import Adapter, Problem
-from protoadapt.notes import collected_notes
-from protoadapt.progress import elapsed_time
+from protoadapt.notes import collected_notes, counted
+from protoadapt.progress import announce, elapsed_time
 from protoadapt.workflow import MODEL_FOLDER, PREDICTIONS_FILE, REPORT_FILE, SUMMARY_FILE
 from protoadapt.workflow.labelling import Labelled
 from protoadapt.workflow.model import Model, save_model
@@ -18,6 +19,9 @@ from protoadapt.workflow.options import FeatureOptions, MethodOptions
 from protoadapt.workflow.outputs import check_output_folder, output_folder
 from protoadapt.workflow.report import write_report
 from protoadapt.workflow.summary import Summary, summarise
+
+# One thread gives the same bits as the pipeline, on any number of cores. Beyond this, speed matters more.
+MAX_VALUES_FOR_ONE_THREAD = 1 << 26
 
 
 def adapt(
@@ -29,6 +33,7 @@ def adapt(
     with collected_notes() as notes:
         sides = read_sides(data)
         embedder = features.embedder([*sides.sources, sides.target])
+        announce(_describe(sides))
         view_pairs = features.view_pairs if METHODS[method.name].uses_views else 0
         source = embedder.embed(sides.sources).in_content_order()
         target = embedder.embed([sides.target], view_pairs, features.flip).in_content_order()
@@ -51,6 +56,23 @@ def adapt(
 
 def _fit(estimator: Adapter, source: Embedded, target: Embedded) -> Labelled:
     problem = Problem(source.table.features, source.table.labels, target.table.features, target.table.views)
-    estimator.fit_many([(estimator, problem)])
-    groups = getattr(estimator, "unknown_groups_", None)
+    is_large = problem.X.size + problem.X_target.size > MAX_VALUES_FOR_ONE_THREAD
+    with threadpool_limits(None if is_large else 1):
+        estimator.fit_many([(estimator, problem)])
+    groups = _largest_first(estimator.unknown_groups_) if hasattr(estimator, "unknown_groups_") else None
     return Labelled(target, estimator.transduction_, estimator.confidence_, groups)
+
+
+def _largest_first(groups: np.ndarray) -> np.ndarray:
+    """Renumbered by size; -1 stays."""
+    ranks = np.argsort(np.argsort(-np.bincount(groups[groups >= 0]), kind="stable"))
+    return np.append(ranks, -1)[groups]
+
+
+def _describe(sides: Sides) -> str:
+    sources, target = sum(len(source.paths) for source in sides.sources), sides.target.labels
+    scored = f"{len(target) - target.count(''):,} with a label to score" if any(target) else "unlabelled"
+    return (
+        f"Source: {counted(sources, 'image')} in {counted(len(sides.classes), 'class')}. "
+        f"Target: {counted(len(target), 'image')}, {scored}."
+    )

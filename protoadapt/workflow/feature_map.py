@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from sklearn.manifold import TSNE
 from sklearn.utils.extmath import randomized_svd
+from threadpoolctl import threadpool_limits
 
 from protoadapt.methods.prototypes import unit
 
@@ -43,4 +44,7 @@ def _layout(rows: np.ndarray) -> np.ndarray:
     if len({row.tobytes() for row in rows}) < MIN_POINTS_FOR_TSNE:
         return reduced[:, :2]
     perplexity = min(20, (len(rows) - 1) / 3)
-    return TSNE(perplexity=perplexity, max_iter=TSNE_STEPS, angle=0.8, random_state=0).fit_transform(reduced)
+    with threadpool_limits(1):  # its threads spin, and take ten times as long on a busy machine
+        return TSNE(perplexity=perplexity, max_iter=TSNE_STEPS, angle=0.8, random_state=0).fit_transform(
+            reduced
+        )

@@ -96,6 +96,7 @@ def _restore(folder: Path, saved: dict[str, Any]) -> Model:
     state = safetensors.numpy.load_file(folder / STATE_FILE) | saved["state"]
     for name in filter(_is_fitted_name, state):
         setattr(estimator, name, np.array(state[name], str) if isinstance(state[name], list) else state[name])
+    estimator.predict(np.ones((1, estimator.n_features_in_)))  # fails now, not after an extraction
     weights = folder / WEIGHTS_FILE if saved["has_weights"] else None
     return Model(saved["method"], estimator, dict(saved["classes"]), dict(saved["origin"]), weights)
 

@@ -29,7 +29,7 @@ class Predictor:
         self._embedder.require_alike("the model", model.origin, model.estimator.n_features_in_)
 
     def label(self, inputs: Sequence[Input]) -> Labelled:
-        if not self.model.origin and any(isinstance(each.content, ImageSet) for each in inputs):
+        if "backbone" not in self.model.origin and any(isinstance(each.content, ImageSet) for each in inputs):
             raise InputError(
                 "the model was made from features that name no backbone, so it can label only such features"
             )

@@ -1,0 +1,174 @@
+"""The commands on feature files: options, refusals, and what is left on disk."""
+
+import errno
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from protoadapt.methods import METHODS
+from protoadapt.workflow import adapt as adapt_module
+from tests import own_support
+from tests.own_support import blobs, labels_in, read_rows, write_blobs
+
+shell = own_support.shell  # a fixture
+ADAPT = "adapt s.npz t.npz --out run"
+QUICK = {"cpr": "-S steps=20 -S warmup=10", "ovanet": "-S steps=20"}
+
+
+@pytest.fixture(autouse=True)
+def features(shell):
+    write_blobs(Path("s.npz"), ["ant", "bee", "cat"])
+    write_blobs(Path("t.npz"), ["ant", "bee", "cat"], each=6, seed=1)
+
+
+def tree():
+    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+
+def saved(name):
+    return json.loads(Path("run", name).read_bytes())
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("source_each", "target_rows"), [(1, 1), (12, 2)])
+def test_tiny_domains_work(shell, method, source_each, target_rows):
+    write_blobs(Path("s.npz"), ["ant", "bee"], each=source_each)
+    write_blobs(Path("t.npz"), ["bee"], each=target_rows, seed=1)
+    shell.succeeds(ADAPT, "--method", method, QUICK.get(method, ""))
+    rows = read_rows("run/predictions.csv")
+    assert len(rows) == target_rows
+    assert all(
+        row["label"] in ("ant", "bee", "unknown") and 0 <= float(row["confidence"]) <= 1 for row in rows
+    )
+
+
+def test_classes_go_by_name_not_by_position(shell):
+    write_blobs(Path("s.npz"), ["1", "2", "30"])
+    features, labels = blobs(["30", "2"], seed=1)
+    np.save("t.npy", features)
+    np.save("t.labels.npy", labels.astype(int))
+    said = shell.succeeds("adapt s.npz t.npy --out run --method ncp")
+    assert "accuracy 100.0%" in said and "Absent from the target: 1." in said
+    assert [row["label"] for row in read_rows("run/predictions.csv")] == labels.tolist()
+
+
+def test_new_classes_are_unknown_unless_that_is_turned_off(shell):
+    write_blobs(Path("s.npz"), "abcdef", each=30)
+    write_blobs(Path("t.npz"), "abcdgh", each=30, seed=1)
+    shell.succeeds(ADAPT)
+    rows = read_rows("run/predictions.csv")
+    assert saved("summary.json")["scores"]["score"] > 90
+    assert all(bool(row["unknown_group"]) == (row["label"] == "unknown") for row in rows)
+    assert "could not answer 'unknown'" in shell.succeeds(ADAPT, "--no-allow-unknown --overwrite")
+    assert "unknown" not in labels_in("run/predictions.csv").values()
+
+
+def test_a_partly_labelled_target_is_scored_where_it_can_be(shell):
+    write_blobs(Path("t.npz"), ["ant"], each=4, labels=["ant", "bee", "", ""])
+    shell.succeeds(ADAPT, "--method ncp")
+    summary = saved("summary.json")
+    assert (summary["scored"], summary["scores"]["score"], summary["target_counts"]["ant"]) == (2, 50, 4)
+
+
+def test_params_reach_the_method(shell):
+    shell.succeeds(ADAPT, "--method mncp -S k=2 --set iterations=3 --seed 7")
+    assert saved("model/model.json")["params"] == {"k": 2, "iterations": 3, "random_state": 7}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--method best", "no method 'best'; choose from nn,"),
+        ("--method mncp -S kk=2", "mncp has no param 'kk'; it has k,"),
+        ("--method mncp -S k=two", "k is 'two'"),
+        ("--method mncp -S k=0", "k must be a whole number"),
+        ("-S k", "NAME=VALUE"),
+        ("--method mncp --allow-unknown", "mncp never answers"),
+        ("--method cpr --no-allow-unknown", "cpr may always answer"),
+        ("--device gpu", "not 'gpu'"),
+        ("--weights none.safetensors", "none.safetensors does not exist"),
+    ],
+)
+def test_bad_options_are_refused(shell, options, message):
+    assert message in shell.fails(ADAPT, options)
+
+
+def test_features_that_do_not_fit_together_are_refused(shell):
+    write_blobs(Path("narrow.npz"), ["ant"], width=8)
+    assert "narrow.npz has 8 dimensions, but s.npz has 16" in shell.fails("adapt s.npz narrow.npz --out run")
+    for name, backbone in (("a", "resnet50"), ("b", "resnet101"), ("c", "resnet50.tv_in1k")):
+        write_blobs(Path(f"{name}.npz"), ["ant", "bee"], origin=json.dumps({"backbone": backbone}))
+    assert "a.npz has backbone resnet50, but b.npz has resnet101" in shell.fails(
+        "adapt a.npz b.npz --out run"
+    )
+    shell.succeeds("adapt a.npz c.npz --out run --method ncp")
+    assert "the model has backbone" in shell.fails("predict run b.npz --out a.csv")
+    assert "but the model has 16" in shell.fails("predict run narrow.npz --out a.csv")
+
+
+def test_names_stay_text_in_a_spreadsheet(shell):
+    names = ["=1+1", "@home", "-1", 'a,"b"']
+    write_blobs(Path("s.npz"), ["a", "b", "c", "d"], each=1, labels=names)
+    write_blobs(Path("t.npz"), ["a", "b", "c", "d"], each=1, paths=["=x.jpg", "+y.jpg", "-z.jpg", "é.jpg"])
+    shell.succeeds(ADAPT, "--method ncp")
+    expected = {"./=x.jpg": "'=1+1", "./+y.jpg": "'@home", "./-z.jpg": "-1", "é.jpg": 'a,"b"'}
+    assert labels_in("run/predictions.csv") == expected
+
+
+def test_results_are_replaced_only_on_request_and_other_files_never(shell):
+    Path("run").mkdir()  # an empty folder is free
+    shell.succeeds(ADAPT, "--method ncp")
+    shell.succeeds("predict run t.npz --out run/new.csv")
+    before = tree()
+    assert "--overwrite" in shell.fails(ADAPT)
+    assert "--overwrite" in shell.fails("predict run s.npz --out run/new.csv")
+    assert "is also an input" in shell.fails("predict run run/new.csv --out run/new.csv --overwrite")
+    assert "must name a folder" in shell.fails("adapt s.npz t.npz --out s.npz --overwrite")
+    assert "must name a .csv file" in shell.fails("predict run t.npz --out s.npz --overwrite")
+    assert "cannot write into" in shell.fails("adapt s.npz t.npz --out s.npz/run")
+    assert tree() == before
+    shell.succeeds(ADAPT, "--method nn --overwrite")
+    assert saved("model/model.json")["method"] == "nn"
+    assert tree().keys() == before.keys() and Path("run/new.csv").read_bytes() == before[Path("run/new.csv")]
+
+
+def test_a_users_own_model_folder_is_never_replaced(shell):
+    Path("model").mkdir()
+    assert "not a protoadapt model" in shell.fails("adapt s.npz t.npz --out . --overwrite")
+
+
+@pytest.mark.parametrize("exists", [False, True])
+@pytest.mark.parametrize(
+    ("fault", "outcome"),
+    [
+        (KeyboardInterrupt(), 130),
+        (OSError(errno.ENOSPC, "No space left"), "error: cannot write run: No space left"),
+    ],
+)
+def test_a_fault_while_writing_leaves_things_as_they_were(shell, monkeypatch, exists, fault, outcome):
+    def fail(file, *_):
+        file.write_text("half")
+        raise fault
+
+    if exists:
+        shell.succeeds(ADAPT, "--method ncp")
+    before = tree()
+    monkeypatch.setattr(adapt_module, "write_report", fail)
+    assert shell.exit_code(ADAPT, "--method nn --overwrite") == outcome
+    assert tree() == before
+
+
+@pytest.mark.parametrize("move", range(8))
+def test_an_interrupted_replacement_is_undone(shell, monkeypatch, move):
+    def rename(path, destination):
+        if next(moves) == move:
+            raise KeyboardInterrupt
+        return real_rename(path, destination)
+
+    shell.succeeds(ADAPT, "--method ncp")
+    before, moves, real_rename = tree(), iter(range(99)), Path.rename
+    monkeypatch.setattr(Path, "rename", rename)
+    assert shell.exit_code(ADAPT, "--method nn --overwrite") == 130
+    assert tree() == before

@@ -1,0 +1,194 @@
+"""Folders and class names as people have them."""
+
+import unicodedata
+from pathlib import Path
+
+import pytest
+
+from protoadapt.datasets import folders, own
+from protoadapt.datasets.class_names import loose_name
+from protoadapt.datasets.inputs import read_input
+from protoadapt.datasets.own import OwnData, read_sides
+from protoadapt.errors import InputError
+from tests.own_support import touch
+
+CLEAN = ["cat/1.jpg", "cat/2.JPG", "cat/10.jpeg", "dog/a b.png"]
+CLUTTER = [
+    *(".DS_Store", "cat/Thumbs.db", "cat/._1.jpg", "__MACOSX/cat/1.jpg", "README", "cat/README.md"),
+    *(".ipynb_checkpoints/x.png", "dog/.ipynb_checkpoints/a b.png", "dog/@eaDir/x.jpg", "desktop.ini"),
+]
+
+
+@pytest.fixture(autouse=True)
+def in_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def folder(name, *classes):
+    return touch(Path(name), *(f"{each}/x.jpg" for each in classes))
+
+
+def sides(*paths, **options):
+    return read_sides(OwnData(paths[:-1], paths[-1], **options))
+
+
+def numbered_list(name, numbers):
+    folder(name, *numbers)
+    Path(f"{name}.txt").write_text("".join(f"{name}/{each}/x.jpg {numbers[each]}\n" for each in numbers))
+    return Path(f"{name}.txt")
+
+
+def test_clutter_changes_nothing_and_is_not_mentioned(caplog):
+    found = read_input(touch(Path("a"), *CLEAN, *CLUTTER))
+    assert (found.paths, found.labels, caplog.text) == (CLEAN, ["cat", "cat", "cat", "dog"], "")
+
+
+def test_a_file_of_another_type_is_mentioned(caplog):
+    assert read_input(touch(Path("a"), *CLEAN, "cat/3.CR2")).paths == CLEAN
+    assert "cat/3.CR2" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("paths", "labels"),
+    [
+        (["images/cat/1.jpg", "images/dog/1.jpg"], ["cat", "dog"]),
+        (["set/images/cat/1.jpg", "set/images/dog/1.jpg"], ["cat", "dog"]),
+        (["cat/images/1.jpg", "dog/images/1.jpg"], ["cat", "dog"]),
+        (["images/cat/1.jpg", "images/dog/1.jpg", "logo.png"], ["cat", "dog", ""]),
+        (["1.jpg", "2.jpg"], ["", ""]),
+        (["images/1.jpg"], [""]),
+        (["cat/1.jpg"], ["cat"]),
+        (["1/a.jpg", "2/a.jpg", "10/a.jpg"], ["1", "2", "10"]),
+    ],
+)
+def test_class_folders_are_found_at_their_level(paths, labels):
+    found = read_input(touch(Path("a"), *paths))
+    assert (found.paths, found.labels) == (paths, labels)
+
+
+def test_symlinks_are_followed_but_not_in_circles(caplog):
+    root = folder("a", "cat")
+    (root / "dog").symlink_to(folder("elsewhere", "dog").absolute() / "dog")
+    (root / "cat/up").symlink_to("..")
+    (root / "cat/above").symlink_to("../..")
+    (root / "cat/gone.jpg").symlink_to("nowhere.jpg")
+    (root / "fox").symlink_to("fox")
+    assert read_input(root).paths == ["cat/gone.jpg", "cat/x.jpg", "dog/x.jpg"]
+    assert "fox" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("Back Pack", "back_pack"), ("back-pack", "BackPack"), ("07", "7"), ("7.0", "7"), ("Straße", "STRASSE")],
+)
+def test_names_that_match(one, other):
+    assert loose_name(one) == loose_name(other)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("1_1", "11"), ("-1", "1"), ("C++", "C"), ("A-", "A"), ("côte", "cote")]
+)
+def test_names_that_do_not_match(one, other):
+    assert loose_name(one) != loose_name(other)
+
+
+def test_target_classes_take_the_sources_spelling():
+    decomposed = unicodedata.normalize("NFD", "café")
+    found = sides(folder("s", "back_pack", "café", "猫"), folder("t", "Back Pack", decomposed, "zebra", "猫"))
+    assert found.target.labels == ["back_pack", "café", "zebra", "猫"]
+
+
+def test_exact_spellings_keep_lookalikes_apart(caplog):
+    assert sides(folder("s", "a_b", "ab"), folder("t", "ab")).target.labels == ["ab"]
+    assert "look alike" in caplog.text
+
+
+@pytest.mark.parametrize(("source", "target"), [(["a_b", "ab"], ["A B"]), (["a_b", "c"], ["A B", "a-b"])])
+def test_an_ambiguous_match_is_refused(source, target):
+    with pytest.raises(InputError, match=r"t: cannot tell which of .*A B.*a_b"):
+        sides(folder("s", *source), folder("t", *target))
+
+
+def test_subfolders_that_are_no_class_leave_the_target_unlabelled(caplog):
+    assert sides(folder("s", "cat", "dog"), folder("t", "2023", "2024/may")).target.labels == ["", ""]
+    assert "taken as unlabelled" in caplog.text
+
+
+def test_scoring_can_be_turned_off():
+    assert sides(folder("s", "1", "2"), folder("t", "1", "2"), score=False).target.labels == ["", ""]
+
+
+def test_several_sources_share_classes_by_name():
+    found = sides(folder("a", "Cat", "Dog"), folder("b", "ant", "cat"), folder("t", "ANT"))
+    assert [each.labels for each in (*found.sources, found.target)] == [
+        ["Cat", "Dog"],
+        ["ant", "Cat"],
+        ["ant"],
+    ]
+
+
+def test_lists_that_number_their_classes_differently_match_by_folder():
+    found = sides(
+        numbered_list("s", {"cat": 0, "dog": 1}), numbered_list("t", {"ant": 0, "cat": 1, "dog": 2})
+    )
+    assert (found.sources[0].labels, found.target.labels) == (["0", "1"], ["0 (ant)", "0", "1"])
+
+
+def test_a_numbered_list_matches_class_folders():
+    assert sides(folder("s", "cat", "dog"), numbered_list("t", {"dog": 0, "cat": 1})).target.labels == [
+        "dog",
+        "cat",
+    ]
+
+
+def test_numbers_are_the_names_if_one_list_has_no_class_folders():
+    touch(Path(), "a.jpg", "b.jpg", "c.jpg")
+    Path("t.txt").write_text("a.jpg 0\nb.jpg 1\nc.jpg 2\n")
+    assert sides(numbered_list("s", {"1": 0, "2": 1, "3": 2}), Path("t.txt")).target.labels == ["0", "1", "2"]
+
+
+def test_a_source_image_with_no_class_is_left_out_aloud(caplog):
+    assert sides(touch(Path("s"), *CLEAN, "loose.jpg"), folder("t", "cat")).sources[0].paths == CLEAN
+    assert "loose.jpg" in caplog.text
+
+
+def test_a_folder_of_domains_is_questioned(caplog):
+    sides(folder("s", "art/cat", "art/dog", "photo/cat", "photo/dog"), folder("t", "x"))
+    assert "give each outer folder as a source" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        ([".DS_Store"], "s holds no images$"),
+        (["a.pdf"], "s holds no images, only a.pdf"),
+        (["a.jpg"], "s has no labels"),
+        (["cat/a.jpg"], "s has one class, 'cat'"),
+        (["cat/a.jpg", "Unknown/a.jpg"], "s has a class called 'Unknown'"),
+        (
+            ["train/cat/a.jpg", "train/dog/a.jpg", "val/cat/a.jpg"],
+            r"s holds subsets \(train, val\).*s.train$",
+        ),
+    ],
+)
+def test_a_bad_source_is_refused(paths, message):
+    with pytest.raises(InputError, match=message):
+        sides(touch(Path("s"), *paths), folder("t", "cat"))
+
+
+def test_a_target_inside_the_source_is_refused():
+    with pytest.raises(InputError, match="inside the source"):
+        sides(folder("s", "cat", "dog", "new"), Path("s/new"))
+
+
+@pytest.mark.parametrize(("name", "message"), [("b", "b does not exist"), ("a.zip", "unpack an archive")])
+def test_other_paths_are_refused(name, message):
+    with pytest.raises(InputError, match=message):
+        read_input(touch(Path(), "a.zip") / name)
+
+
+@pytest.mark.parametrize(("module", "limit"), [(folders, "MAX_FILES"), (own, "MAX_CLASSES")])
+def test_limits(monkeypatch, module, limit):
+    monkeypatch.setattr(module, limit, 2)
+    with pytest.raises(InputError, match=r"limit (of|is) 2"):
+        sides(folder("s", "a", "b", "c"), folder("t", "a"))

@@ -1,0 +1,82 @@
+"""Feature files from NumPy and MATLAB."""
+
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.io import savemat
+
+from protoadapt.datasets.feature_files import FORMAT_VERSION, read_features
+from protoadapt.errors import InputError
+
+X = np.arange(6, dtype=np.float32).reshape(3, 2)
+NAMES = ["cat", "café", "a"]
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (NAMES, NAMES),
+        (np.strings.encode(NAMES, "utf-8"), NAMES),
+        ([[1], [2], [10]], ["1", "2", "10"]),
+        ([1.0, np.nan, 2.5], ["1", "", "2.5"]),
+    ],
+)
+def test_npz_labels_become_names(tmp_path, labels, expected):
+    np.savez(tmp_path / "a.npz", X=X.astype(float), y=labels, unused=np.array([{}]))
+    found = read_features(tmp_path / "a.npz")
+    assert (found.features.tolist(), found.labels.tolist()) == (X.tolist(), expected)
+
+
+@pytest.mark.parametrize("labels", [np.array(NAMES), np.array(NAMES, object)], ids=["characters", "cells"])
+@pytest.mark.parametrize(
+    "features", [X, X[:, :, None, None], sparse.csc_array(X)], ids=["2d", "4d", "sparse"]
+)
+def test_matlab(tmp_path, features, labels):
+    savemat(tmp_path / "a.mat", {"feas": features, "labels": labels})
+    found = read_features(tmp_path / "a.mat")
+    assert (found.features.tolist(), found.labels.tolist()) == (X.tolist(), NAMES)
+
+
+def test_npy_stays_mapped_and_finds_its_labels(tmp_path):
+    np.save(tmp_path / "a.npy", X)
+    found = read_features(tmp_path / "a.npy")
+    assert not found.features.flags.owndata and not found.features.flags.writeable
+    assert found.labels.tolist() == ["", "", ""]
+    (tmp_path / "a.labels.txt").write_bytes("\ufeffcat\r\ncafé\r\na\r\n\r\n".encode())
+    assert read_features(tmp_path / "a.npy").labels.tolist() == NAMES
+    np.save(tmp_path / "a_labels.npy", [3, 2, 1])
+    with pytest.raises(InputError, match="keep one"):
+        read_features(tmp_path / "a.npy")
+    (tmp_path / "a.labels.txt").unlink()
+    assert read_features(tmp_path / "a.npy").labels.tolist() == ["3", "2", "1"]
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"features": X * [[1], [np.nan], [1]]}, "NaN or infinity, the first being row 1"),
+        ({"features": X.astype(float) * 1e300}, "NaN or infinity"),
+        ({"features": X[0]}, "a row a sample"),
+        ({"features": X[:0]}, "a row a sample"),
+        ({"embeddings": X}, "no array called features"),
+        ({"features": X, "labels": [1, 2]}, "3 rows of features but 2 labels"),
+        ({"features": X, "labels": np.array(NAMES, object)}, "never unpickled"),
+        ({"features": X, "origin": "[]"}, "origin"),
+        ({"features": X, "format_version": FORMAT_VERSION + 1}, "upgrade protoadapt"),
+        ({"features": X, "format_version": "one"}, "damaged"),
+    ],
+)
+def test_bad_arrays_are_refused_by_name(tmp_path, arrays, message):
+    np.savez(tmp_path / "a.npz", **arrays)
+    with pytest.raises(InputError, match=rf"a\.npz.*{message}"):
+        read_features(tmp_path / "a.npz")
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.npy", "a.mat"])
+@pytest.mark.parametrize("content", [b"", b"x" * 200, pickle.dumps(X)], ids=["empty", "text", "pickle"])
+def test_other_content_is_refused(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(InputError, match=f"cannot read features from .*{name}"):
+        read_features(tmp_path / name)
