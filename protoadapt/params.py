@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictInt, ValidationError, create_model
 
 from protoadapt.datasets.catalogue import Dataset, catalogue
 from protoadapt.datasets.splits import SETTINGS, Split
@@ -80,8 +80,8 @@ class Params(Block):
     backbone: str
     weights: dict[str, str]
     features: Features
-    k: int
-    iterations: int
+    k: StrictInt
+    iterations: StrictInt
     finetune: FineTune
     studies: list[str]
     sweeps: Sweeps

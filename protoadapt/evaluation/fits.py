@@ -80,7 +80,7 @@ def problem_hash(problem: Problem) -> str:
 
 
 def fit_key(method: str, estimator: Adapter, *inputs: Any) -> str:
-    """Covers the shared kernels and the method's own package, so that work on one method keeps another's fits."""
+    """Covers the shared modules and the method's own package, but not other methods' packages."""
     code = code_fingerprint("methods/[!_]*.py", f"methods/{method}/*.py", "evaluation/fits.py")
     return fingerprint(method, estimator.get_params(), inputs, code)
 

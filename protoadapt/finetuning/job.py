@@ -1,6 +1,8 @@
 """One resumable fine-tuning."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -38,17 +40,9 @@ class Job:
 
     def run(self) -> tuple["FineTuning", np.ndarray]:
         """Fits `estimator`. Returns the finished run, which has the backbone, and the target's features."""
-        import torch
-
         from protoadapt.finetuning.checkpoints import restore_checkpoint, save_checkpoint
-        from protoadapt.hardware import one_thread
 
-        # One thread and no autotuning: both would make the bits depend on where the job happens to run.
-        with (
-            one_thread(),
-            threadpool_limits(1),
-            torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True),
-        ):
+        with repeatable():
             tuning = self.prepare()
             key, steps = self.checkpoint.stem, tuning.config.steps
             resumed = restore_checkpoint(self.checkpoint, key, tuning.state())
@@ -92,6 +86,21 @@ class Job:
             bf16=choose_precision(setup.recipe.precision, device) == "bf16",
             compiled=setup.compile,
         )
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """One thread and no autotuning: either would make the bits depend on where a job happens to run."""
+    import torch
+
+    from protoadapt.hardware import one_thread
+
+    with (
+        one_thread(),
+        threadpool_limits(1),
+        torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True),
+    ):
+        yield
 
 
 def checkpoint_of(key: str) -> Path:

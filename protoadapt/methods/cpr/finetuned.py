@@ -87,14 +87,14 @@ class FineTuning:
         )
         self.trainer.finish(self.estimator, 0)
         if not np.isfinite(features).all():
-            raise InputError("the fine-tuned backbone gives NaN; lower its learning rate")
+            raise InputError("the fine-tuned backbone gives NaN; lower backbone_rate")
         self.estimator.axes_ = np.empty((0, 0), np.float32)
         self.estimator.label_target(features)
         labels, counts = np.unique(self.estimator.transduction_, return_counts=True)
         if len(features) >= MIN_SAMPLES_TO_JUDGE and counts.max() >= COLLAPSED_SHARE * len(features):
             raise InputError(
                 f"fine-tuning collapsed: {counts.max()} of {len(features)} target images got the label "
-                f"{labels[counts.argmax()].item()!r}. Lower the backbone's learning rate, or train fewer blocks."
+                f"{labels[counts.argmax()].item()!r}. Lower backbone_rate, or train fewer last_blocks."
             )
         return features
 
@@ -141,7 +141,7 @@ class FineTuning:
 def _unfreeze(network: nn.Module, last_blocks: int) -> list[nn.Parameter]:
     """Train the last blocks, or all for 0. Their BatchNorm uses batch statistics; dropout stays off."""
     if hasattr(network, "group_matcher"):
-        groups = group_parameters(network, network.group_matcher(), values=True)  # type: ignore[operator]
+        groups = group_parameters(network, network.group_matcher(), return_values=True)  # type: ignore[operator]
         in_order = [groups[number] for number in sorted(groups)]
     else:
         in_order = [own for layer in network.modules() if (own := list(layer.parameters(recurse=False)))]

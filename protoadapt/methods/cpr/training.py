@@ -11,7 +11,7 @@ from torch import Tensor
 from protoadapt.errors import InputError
 from protoadapt.methods.cpr import losses
 from protoadapt.methods.cpr.estimator import CPR
-from protoadapt.methods.prototypes import unit
+from protoadapt.methods.prototypes import TINY, unit
 from protoadapt.methods.sgd import AnnealedSGD
 
 CURVES = ("loss_source", "loss_consistency", "loss_entropy", "rho_known", "rho_unknown", "unknown_share")
@@ -42,7 +42,7 @@ class Trainer:
     def step(self, step: int, batch: Batch) -> None:
         """Descend on Eq. 15."""
         config = self.config
-        scale = (self.points.square().sum(-1, keepdim=True)).rsqrt() / config.temperature
+        scale = (self.points.square().sum(-1, keepdim=True) + TINY).rsqrt() / config.temperature
         logits = self.points @ batch.features.mT * scale
         source_logits, target_logits = logits.tensor_split([batch.labels.shape[-1]], losses.BATCH)
         source = losses.source_loss(source_logits, batch.labels, self.margin, config.lam, config.split_loss)

@@ -1,0 +1,115 @@
+import functools
+import os
+import threading
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from PIL import Image
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+MIRROR = os.environ.get("PROTOADAPT_MIRROR")
+MIRROR = MIRROR and (MIRROR if "://" in MIRROR else str(Path(MIRROR).absolute()))
+
+
+@pytest.fixture(autouse=True)
+def store(tmp_path_factory, monkeypatch):
+    """Every test has an empty store, and reaches no data host and no tracking server."""
+    folder = tmp_path_factory.mktemp("store")
+    monkeypatch.setenv("PROTOADAPT_CACHE", str(folder))
+    monkeypatch.setenv("PROTOADAPT_MIRROR_ONLY", "1")
+    for name in (
+        "PROTOADAPT_MIRROR",
+        "MLFLOW_TRACKING_URI",
+        "MLFLOW_EXPERIMENT_NAME",
+        "DVC_ROOT",
+        "DVC_EXP_NAME",
+    ):
+        monkeypatch.delenv(name, raising=False)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def real_store(tmp_path_factory):
+    """PROTOADAPT_TEST_CACHE keeps the real data's features between test runs."""
+    return os.environ.get("PROTOADAPT_TEST_CACHE") or tmp_path_factory.mktemp("real")
+
+
+@pytest.fixture
+def real_data(store, real_store, monkeypatch):
+    if not MIRROR:
+        pytest.skip("set PROTOADAPT_MIRROR to a folder of the real data")
+    monkeypatch.setenv("PROTOADAPT_MIRROR", MIRROR)
+    monkeypatch.setenv("PROTOADAPT_CACHE", str(real_store))
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Serves `folder` on loopback."""
+    folder, requests = tmp_path / "served", []
+    folder.mkdir()
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_request(self, *_):
+            requests.append(self.path)
+
+        def log_error(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=folder)) as http:
+        threading.Thread(target=http.serve_forever, args=(0.01,), daemon=True).start()
+        yield SimpleNamespace(folder=folder, url=f"http://127.0.0.1:{http.server_port}", requests=requests)
+        http.shutdown()
+
+
+@pytest.fixture(scope="session")
+def shifted_blobs():
+    """(source, labels, target, truth): classes 0-2 in both domains, and class 3 in the target if `new`."""
+
+    def make(seed=0, new=False, each=30, width=24):
+        random = np.random.default_rng(seed)
+        centres = 4 * np.eye(4, width) + 0.5
+        labels, truth = np.repeat(range(3), each), np.repeat(range(3 + new), each)
+        source = centres[labels] + random.normal(0, 0.3, (len(labels), width))
+        target = centres[truth] + random.normal(0, 0.3, (len(truth), width)) + random.normal(0, 0.2, width)
+        return source.astype(np.float32), labels, target.astype(np.float32), np.where(truth == 3, -1, truth)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def tiny_recipe(tmp_path_factory):
+    """A real ResNet architecture with seeded weights, small enough to run anywhere."""
+    import timm
+    import torch
+    from safetensors.torch import save_file
+
+    from protoadapt.features.recipe import Recipe
+
+    torch.manual_seed(0)
+    network = timm.create_model("test_resnet", zero_init_last=False)
+    for layer in network.modules():
+        if isinstance(layer, torch.nn.BatchNorm2d):
+            layer.running_mean.normal_(0, 0.1)
+            layer.running_var.uniform_(0.5, 1.5)
+    path = tmp_path_factory.mktemp("weights") / "tiny.safetensors"
+    save_file(network.state_dict(), path)
+    return Recipe("test_resnet", str(path), image_size=32)
+
+
+@pytest.fixture(scope="session")
+def coloured_domains(tmp_path_factory):
+    """`<day or dusk>/<red, green or blue>/<n>.png`, eight noisy images a class."""
+    root, random = tmp_path_factory.mktemp("colours"), np.random.default_rng(0)
+    for domain, light in (("day", 200), ("dusk", 150)):
+        for channel, name in enumerate(("red", "green", "blue")):
+            (root / domain / name).mkdir(parents=True)
+            for number in range(8):
+                pixels = random.integers(50, size=(40, 48, 3)) + light * np.eye(3, dtype=int)[channel]
+                Image.fromarray(pixels.astype(np.uint8)).save(root / domain / name / f"{number}.png")
+    return root

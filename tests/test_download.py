@@ -1,0 +1,231 @@
+"""Every catalogue entry, on small stand-ins with the real layout, served from loopback."""
+
+import hashlib
+import io
+import shutil
+import tarfile
+import zipfile
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from scipy.io import savemat
+
+from protoadapt.datasets.availability import find_obtainable
+from protoadapt.datasets.catalogue import Dataset, Part, Source, catalogue
+from protoadapt.datasets.obtain import describe, obtain
+from protoadapt.datasets.splits import Split
+from protoadapt.errors import InputError
+
+VISDA = "aeroplane bicycle bus car horse knife motorcycle person plant skateboard train truck".split()  # noqa: SIM905
+
+
+def pack(path, members):
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w") as archive:
+            for name, content in members.items():
+                archive.writestr(name, content)
+        return
+    with tarfile.open(path, "w:gz" if path.suffix == ".gz" else "w") as archive:
+        for name, content in members.items():
+            info = tarfile.TarInfo(name)
+            if isinstance(content, str):
+                info.type, info.linkname, content = tarfile.SYMTYPE, content, b""
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
+
+
+def md5(path):
+    return f"md5:{hashlib.md5(path.read_bytes()).hexdigest()}"
+
+
+@pytest.fixture(autouse=True)
+def _sources_are_tried(store, monkeypatch):
+    """Every URL in this file is on loopback."""
+    monkeypatch.delenv("PROTOADAPT_MIRROR_ONLY")
+
+
+@pytest.fixture
+def toy(server):
+    """Makes a data set with the given URL paths as its sources, and serves a good copy as `good.tar.gz`."""
+    random = np.random.default_rng(0)
+    pack(server.folder / "good.tar.gz", {f"top/{domain}/cat/1.jpg": random.bytes(9000) for domain in "ab"})
+
+    def make(*paths, check=None):
+        sources = [
+            Source("toy.tar.gz", check or md5(server.folder / "good.tar.gz"), f"{server.url}/{path}")
+            for path in paths
+        ]
+        return Dataset("toy", "images", {"a": "A", "b": "B"}, parts=[Part(["a", "b"], sources)])
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("name", "source", "folders", "classes"),
+    [
+        (
+            "office31",
+            0,
+            [f"top/data/Office31/{each}/images" for each in ("amazon", "dslr", "webcam")],
+            ["bike", "mug"],
+        ),
+        (
+            "office31",
+            1,
+            [f"office31/{each}/images" for each in ("amazon", "dslr", "webcam")],
+            ["bike", "mug"],
+        ),
+        (
+            "office_caltech10",
+            0,
+            [f"top/{each}" for each in ("Caltech", "amazon", "dslr", "webcam")],
+            ["bike", "mug"],
+        ),
+        (
+            "office_home",
+            0,
+            [f"officehome/{each}" for each in ("art", "clipart", "product", "real")],
+            ["Table", "TV"],
+        ),
+        (
+            "office_home",
+            1,
+            [f"Top/{each}" for each in ("Art", "Clipart", "Product", "Real World")],
+            ["Table", "TV"],
+        ),
+        ("visda", 0, ["train", "validation"], VISDA),
+    ],
+)
+def test_image_sets(name, source, folders, classes, server):
+    entry, parts = catalogue()[name], []
+    folder_of = dict(zip(entry.domains, folders, strict=True))
+    for part in entry.parts:
+        real = part.sources[source]
+        members = {
+            f"{folder_of[each]}/{label}/1.jpg": label.encode() for each in part.domains for label in classes
+        }
+        count, first = len(members), folder_of[part.domains[0]]
+        clutter = [
+            f"{first}/.DS_Store",
+            f"{first}/image_list.txt",
+            f"__MACOSX/{first}/x/._1.jpg",
+            "top/figure.png",
+        ]
+        pack(server.folder / real.file, members | dict.fromkeys(clutter, b"clutter"))
+        parts.append(Part(part.domains, [Source(real.file, f"count:{count}", f"{server.url}/{real.file}")]))
+    domains = obtain(replace(entry, parts=parts))
+    assert list(domains) == list(entry.domains)
+    for domain in domains.values():
+        assert domain.labels == classes
+        assert [(domain.root / path).read_text() for path in domain.paths] == classes
+
+
+@pytest.mark.parametrize(
+    ("name", "arrays"),
+    [
+        ("office_caltech10_decaf6", {"feas": np.ones((2, 4096)), "labels": np.array([[1.0], [10.0]])}),
+        ("imageclef", {"resnet50_features": np.ones((2, 2048, 1, 1)), "labels": np.array([[0, 11]])}),
+        (
+            "office_home_resnet50",
+            {"resnet50_features": np.ones((2, 2048, 1, 1)), "labels": np.array([[0, 64]])},
+        ),
+    ],
+)
+def test_published_feature_sets(name, arrays, server):
+    savemat(file := server.folder / "stand-in.mat", arrays)
+    blob = hashlib.sha1(b"blob %d\0" % file.stat().st_size + file.read_bytes()).hexdigest()
+    entry = catalogue()[name]
+    parts = [
+        Part(part.domains, [Source(part.sources[0].file, f"git:{blob}", f"{server.url}/stand-in.mat")])
+        for part in entry.parts
+    ]
+    first, *_, last = entry.classes.values()
+    domains = obtain(replace(entry, parts=parts))
+    assert list(domains) == list(entry.domains)
+    for domain in domains.values():
+        assert domain.labels.tolist() == [first, last]
+        assert domain.features.shape in [(2, 4096), (2, 2048)]
+
+    parts[0] = Part(
+        parts[0].domains, [replace(parts[0].sources[0], file="gone.mat", url=f"{server.url}/gone")]
+    )
+    (limited,), (problem,) = find_obtainable([replace(entry, parts=parts)])
+    assert list(limited.domains) == list(entry.domains)[1:]
+    assert "gone.mat" in problem
+
+
+def test_visda_splits():
+    splits = catalogue()["visda"].splits
+    assert splits["universal"].sides(VISDA) == (VISDA[:9], VISDA[:6] + VISDA[9:])
+    source, target = splits["open"].sides(VISDA)
+    assert source == ["bicycle", "bus", "car", "motorcycle", "train", "truck"]
+    assert sorted(target) == VISDA
+
+
+@pytest.mark.parametrize(
+    ("split", "cause"), [(Split(["cow"]), "'cow'"), (Split(["bus"], ["bus"]), "twice"), (Split(10, 3), "13")]
+)
+def test_a_bad_split_names_its_cause(split, cause):
+    with pytest.raises(InputError, match=cause):
+        split.sides(VISDA)
+
+
+def test_sources_are_tried_in_turn_and_only_once(toy, server):
+    (server.folder / "login.html").write_text("<html>")
+    dataset = toy("dead", "login.html", "good.tar.gz", "never")
+    assert obtain(dataset) == obtain(dataset)
+    assert server.requests == ["/dead", "/login.html", "/good.tar.gz"]
+
+
+@pytest.mark.parametrize("as_url", [False, True])
+def test_the_mirror_comes_first(as_url, toy, server, monkeypatch):
+    shutil.copy(server.folder / "good.tar.gz", server.folder / "toy.tar.gz")
+    monkeypatch.setenv("PROTOADAPT_MIRROR", server.url if as_url else str(server.folder))
+    assert obtain(toy("never"))["a"].paths == ["a/cat/1.jpg"]
+    assert server.requests == ["/toy.tar.gz"] * as_url
+
+
+@pytest.mark.parametrize("check", [None, "count:2"])
+def test_a_partial_download_leaves_nothing_and_the_error_says_what_to_put_where(check, toy, server, store):
+    (server.folder / "cut.tar.gz").write_bytes((server.folder / "good.tar.gz").read_bytes()[:-3000])
+    dataset = toy("cut.tar.gz", check=check)
+    with pytest.raises(InputError, match=f"as toy.tar.gz in {store / 'downloads'}"):
+        obtain(dataset)
+    assert not [path for path in store.rglob("*") if path.is_file() and path.suffix != ".lock"]
+    shutil.copy(server.folder / "good.tar.gz", store / "downloads" / "toy.tar.gz")
+    assert len(obtain(dataset)) == 2
+
+
+@pytest.mark.parametrize("name", ["../a/cat/out.jpg", "a/../out.jpg", "{tmp}/a/cat/out.jpg", r"a\..\out.jpg"])
+def test_an_archive_cannot_write_outside_its_folder(name, toy, server, tmp_path):
+    pack(bad := server.folder / "bad.tar.gz", {name.format(tmp=tmp_path): b"x"})
+    with pytest.raises(InputError, match="points outside"):
+        obtain(toy("bad.tar.gz", check=md5(bad)))
+    assert not list(tmp_path.parent.rglob("out.jpg"))
+
+
+def test_links_in_an_archive_are_not_made(toy, server, tmp_path):
+    members = {
+        "a/cat": str(tmp_path),
+        "a/cat/1.jpg": b"x",
+        "b/cat/1.jpg": b"y",
+        "b/cat/2.jpg": "../../a/cat/1.jpg",
+    }
+    pack(linked := server.folder / "linked.tar.gz", members)
+    assert obtain(toy("linked.tar.gz", check=md5(linked)))["b"].paths == ["b/cat/1.jpg"]
+    assert not (tmp_path / "1.jpg").exists()
+
+
+def test_a_changed_image_in_the_store_is_restored(toy):
+    domain = obtain(toy("good.tar.gz"))["a"]
+    before = describe(domain)
+    (domain.root / domain.paths[0]).write_bytes(b"changed")
+    assert describe(obtain(toy("good.tar.gz"))["a"]) == before
+
+
+def test_digits_are_the_same_every_time(store):
+    first = {name: describe(domain) for name, domain in obtain(catalogue()["digits"]).items()}
+    shutil.rmtree(store)
+    assert {name: describe(domain) for name, domain in obtain(catalogue()["digits"]).items()} == first
+    assert [domain["samples"] for domain in first.values()] == [600, 600]
