@@ -42,6 +42,7 @@ def read(tmp_path, monkeypatch):
         ("a.csv", f',Class Name,size,File Name\n0,big cat,3,"{A}"\n1,dog,4,{B}\n'),
         ("a.csv", f"path;label\n{A};big cat\npath;label\n{B};dog\n"),
         ("a.csv", f"mask;image;label\nm.png;{A};big cat\nn.png;{B};dog\n"),
+        ("a.csv", f"{A};big\u00a0cat\n{B};dog\u200b\n"),
         ("a.tsv", f"big cat\t{A}\ndog\t{B}\n"),
     ],
 )
@@ -60,6 +61,10 @@ def test_paths_alone_are_unlabelled(read, name, text):
 @pytest.mark.parametrize("label", ["NA", "None", "007", "1e5", "#1", "-1"])
 def test_a_label_stays_as_written(read, label):
     assert read("a.csv", f"label,path\n{label},{B}\n").labels == [label]
+
+
+def test_whole_numbers_lose_the_point_that_pandas_adds(read):
+    assert read("a.csv", f"path,label\n{B},10.0\n{B},\n").labels == ["10", ""]
 
 
 def test_a_label_that_was_guarded_for_spreadsheets_is_read_back(read):

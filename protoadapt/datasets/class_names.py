@@ -10,10 +10,13 @@ from protoadapt.errors import InputError
 # Each label, with the name that it is known by: itself, or the folder that a list's number stands for.
 Names = dict[str, str]
 
+INVISIBLE = re.compile(r"[\0\u200b\ufeff]")
+
 
 def clean_name(label: str) -> str:
-    """One encoding of accents, no outer spaces, and no byte that is not text."""
-    return unicodedata.normalize("NFC", label.strip()).encode("utf-8", "backslashreplace").decode()
+    """Without differences that nobody can see, and without bytes that are not text."""
+    visible = " ".join(INVISIBLE.sub("", label).split())
+    return unicodedata.normalize("NFC", visible).encode("utf-8", "backslashreplace").decode()
 
 
 def loose_name(name: str) -> str:

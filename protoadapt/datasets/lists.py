@@ -63,7 +63,12 @@ def read_entries(path: Path) -> list[Entry]:
     body = [row for row in body if header is None or row.cells != header.cells]
     path_column, label_column = _columns(path, header, body) if is_table else (0, 1)
     width = len(header.cells) if header and len(header.cells) > 1 else max(len(body[0].cells), 2)
-    return [_entry(path, row, path_column, label_column, width) for row in body]
+    entries = [_entry(path, row, path_column, label_column, width) for row in body]
+    if all(
+        re.fullmatch(r"(-?\d+\.0)?", label) for _, label in entries
+    ):  # whole numbers, as pandas writes them
+        return [Entry(image, label.removesuffix(".0")) for image, label in entries]
+    return entries
 
 
 def _has_content(row: Row) -> bool:

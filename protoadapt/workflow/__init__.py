@@ -4,7 +4,7 @@ This file imports nothing heavy, so that `--help` can show the defaults at once.
 """
 
 DEFAULT_METHOD = "consensus"
-DEFAULT_BACKBONE = "dinov2-base"
+DEFAULT_BACKBONE = "dinov2-small"  # measured best over all four settings; see docs/own-data.md
 
 PREDICTIONS_FILE = "predictions.csv"
 REPORT_FILE = "report.html"
