@@ -1,0 +1,199 @@
+"""Real `dvc` and a real MLflow store, in temporary clones. The images are small, to be quick."""
+
+import json
+import os
+import re
+import shutil
+import signal
+import subprocess
+import time
+from collections import Counter
+
+import pytest
+import yaml
+from mlflow import MlflowClient
+
+from perf.pipeline import environment, fresh_copy
+
+
+class Clone:
+    def __init__(self, folder):
+        self.folder, self.store = folder / "clone", folder / "store"
+        self.environment = environment(self.store) | {"PROTOADAPT_MIRROR_ONLY": "1", "PROTOADAPT_MIRROR": ""}
+
+    def start(self, command, **variables):
+        options = {
+            "stdout": subprocess.PIPE,
+            "stderr": subprocess.STDOUT,
+            "text": True,
+            "start_new_session": True,
+        }
+        return subprocess.Popen(command.split(), cwd=self.folder, env=self.environment | variables, **options)
+
+    def run(self, command, fails=False, **variables):
+        process = self.start(command, **variables)
+        output, _ = process.communicate(timeout=600)
+        assert bool(process.returncode) == fails, output
+        return output
+
+    def set_params(self, **changes):
+        params = yaml.safe_load((self.folder / "params.yaml").read_bytes())
+        for key, value in changes.items():
+            params[key] = params[key] | value if isinstance(value, dict) else value
+        (self.folder / "params.yaml").write_text(yaml.safe_dump(params))
+
+    def commit(self):
+        self.run("git add -A")
+        self.run("git commit -m results")
+
+    def metrics(self):
+        return {path.name: path.read_bytes() for path in (self.folder / "metrics").glob("*.*")}
+
+    @property
+    def mlflow(self):
+        return MlflowClient(f"sqlite:///{self.folder / 'mlflow.db'}")
+
+    def runs(self, method=None):
+        experiment = self.mlflow.get_experiment_by_name("protoadapt").experiment_id
+        return self.mlflow.search_runs([experiment], f"params.method = '{method}'" if method else "")
+
+
+def stages_run(output):
+    return re.findall(r"Running stage '(.*)'", output)
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    clone = Clone(tmp_path_factory.mktemp("finished"))
+    fresh_copy(clone.folder)
+    clone.set_params(
+        methods=["ncp", "mncp", "cpr"],
+        seeds=[0],
+        features={"image_size": 32},
+        cpr={"steps": 100, "warmup": 50},
+        compute={"workers": 1},
+    )
+    clone.run("dvc repro")
+    clone.commit()
+    return clone
+
+
+@pytest.fixture
+def clone(finished, tmp_path):
+    """A copy of the finished one, to change at will."""
+    shutil.copytree(finished.folder.parent, tmp_path, dirs_exist_ok=True, symlinks=True)
+    return Clone(tmp_path)
+
+
+def test_a_run_gives_metrics_plots_and_whole_mlflow_runs(finished):
+    summary = json.loads(finished.metrics()["summary.json"])["digits"]
+    assert {setting: list(methods) for setting, methods in summary.items()} == {
+        "closed": ["ncp", "mncp", "cpr"],
+        "universal": ["cpr"],
+    }
+    assert summary["closed"]["mncp"] > 20  # chance is 10
+    assert len(finished.runs()) == 4
+    (run,) = (run for run in finished.runs("cpr") if run.data.params["setting"] == "universal")
+    assert run.data.metrics["score"] == pytest.approx(summary["universal"]["cpr"], abs=0.005)
+    assert {"known", "unknown", "score_by_task/P-H", "loss_source/P-H"} <= set(run.data.metrics)
+    assert [point.step for point in finished.mlflow.get_metric_history(run.info.run_id, "rho_known/P-H")] == [
+        50,
+        100,
+    ]
+    assert run.data.params["lam"] == "0.1"
+    assert run.data.tags["mlflow.source.git.commit"] == finished.run("git rev-parse HEAD~").strip()
+    assert {"data_hash", "device", "dvc_experiment"} <= set(run.data.tags)
+    assert "digits closed mncp" in finished.run("dvc plots show --json")
+
+
+def test_every_way_of_running_logs_each_result_once(clone):
+    assert stages_run(clone.run("dvc exp run -n three -S k=3")) == ["mncp@digits", "evaluate", "track"]
+    clone.run("git checkout .")
+    assert "mncp@digits" not in stages_run(
+        clone.run("dvc exp run --temp -n again -S k=3 -S compute.workers=2")
+    )
+    clone.run("dvc exp run --queue -S k=2,4")
+    clone.run("dvc exp run --run-all -j 2")
+    assert Counter(run.data.params["k"] for run in clone.runs("mncp")) == dict.fromkeys("2345", 1)
+    assert len(clone.runs()) == 7
+    (three,) = (run for run in clone.runs("mncp") if run.data.params["k"] == "3")
+    assert three.data.tags["dvc_experiment"] == "three"
+    assert three.data.tags["dvc_experiment.again"] == "again"
+
+
+def test_a_clean_run_gives_the_same_bytes_though_it_was_killed(finished, tmp_path):
+    clone = Clone(tmp_path)
+    fresh_copy(clone.folder)
+    shutil.copy(finished.folder / "params.yaml", clone.folder)
+    process = clone.start("dvc repro")
+    kill_when(process, lambda: list(clone.store.glob("features/*/[!.]*.npz")))
+    clone.run("dvc repro")
+    assert clone.metrics() == finished.metrics()
+
+
+def kill_when(process, condition):
+    while not condition():
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.05)
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+
+
+def test_a_clone_that_pulls_needs_no_images(clone, tmp_path):
+    clone.run(f"dvc remote add --default shared {tmp_path / 'remote'}")
+    clone.run("dvc push")
+    clone.commit()
+    other = Clone(tmp_path / "other")
+    clone.run(f"git clone . {other.folder}")
+    for command in ("git config user.name test", "git config user.email test@localhost", "dvc pull"):
+        other.run(command)
+    assert stages_run(other.run("dvc exp run -S k=3")) == ["mncp@digits", "evaluate", "track"]
+    assert not {"images", "downloads", "features"} & {path.name for path in other.store.iterdir()}
+
+
+def test_a_mistake_stops_the_first_stage_with_one_line(clone):
+    output = clone.run("dvc exp run -S k=0", fails=True)
+    assert "error: params.yaml: k must be a whole number of at least 1, not 0" in output
+    assert "Traceback" not in output
+
+
+def test_results_wait_for_a_server_that_is_away(clone, server):
+    clone.set_params(k=2)
+    output = clone.run("dvc repro", fails=True, MLFLOW_TRACKING_URI=server.url)  # answers, but not as MLflow
+    assert "the next run will log them" in output
+    assert stages_run(clone.run("dvc repro")) == ["track"]
+    assert sorted(run.data.params["k"] for run in clone.runs("mncp")) == ["2", "5"]
+
+
+def test_make_tables_says_what_it_could_not_get(clone):
+    output = clone.run("python -m stages.make_tables digits imageclef")
+    assert "imageclef-c-resnet50-noft.mat in" in output
+    assert clone.run("git status --porcelain") == ""
+    assert (
+        "| w/o Warm-up | measured | resnet50 | frozen |"
+        in (clone.folder / "metrics/tables/markdown/tables.md").read_text()
+    )
+    (run,) = (run for run in clone.runs() if run.info.run_name == "tables")
+    assert "html/report.html" in [each.path for each in clone.mlflow.list_artifacts(run.info.run_id, "html")]
+
+
+def test_resnet50_is_fine_tuned_watched_killed_and_resumed(clone):
+    clone.set_params(
+        methods=["cpr"],
+        settings=["universal"],
+        cpr={"warmup": 0, "batch_size": 4},
+        finetune={"enabled": True, "steps": 20, "last_blocks": 1},
+        compute={"checkpoint_seconds": 0},
+    )
+
+    def running():
+        return [run for run in clone.runs() if run.info.status == "RUNNING" and run.data.metrics]
+
+    process = clone.start("dvc repro")
+    kill_when(process, lambda: list(clone.store.glob("checkpoints/[!.]*.safetensors")) and running())
+    (watched,) = running()
+    assert "resuming fine-tuning from step" in clone.run("dvc repro")
+    run = clone.mlflow.get_run(watched.info.run_id)
+    assert (run.info.status, run.data.params["training"]) == ("FINISHED", "fine-tuned")
+    assert {"score", "loss_source/P-H/seed_0"} <= set(run.data.metrics)
+    assert b"fine-tuned,P-H" in clone.metrics()["tasks.csv"]
