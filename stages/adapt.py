@@ -8,7 +8,7 @@ from protoadapt.evaluation.results import write_results
 from protoadapt.finetuning import Setup
 from protoadapt.methods import METHODS, runs_in
 from protoadapt.params import Params
-from stages import features_file, results_file, run_stage
+from stages import features_file, own_sides, results_file, run_stage
 
 
 def open_grid(params: Params, name: str, methods: list[str]) -> Grid:
@@ -23,7 +23,8 @@ def _tuning(params: Params, name: str) -> Setup:
 
     dataset, recipe = params.dataset(name), params.recipe()
     files = []
-    for domain in obtain(dataset).values():
+    domains = own_sides(params, name).contents() if name in params.own else obtain(dataset).values()
+    for domain in domains:
         if not isinstance(domain, ImageSet):
             raise InputError(f"finetune.enabled needs images, but {name} has only features")
         files += domain.files()

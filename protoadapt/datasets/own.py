@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from protoadapt.datasets.class_names import Names, lookalikes, loose_name, match_classes
-from protoadapt.datasets.folders import class_level
+from protoadapt.datasets.feature_files import FeatureSet
+from protoadapt.datasets.folders import ImageSet, class_level
 from protoadapt.datasets.inputs import Input, read_input
 from protoadapt.errors import InputError
 from protoadapt.notes import counted, note, some
@@ -37,6 +38,9 @@ class Sides:
     sources: list[Input]
     target: Input
     classes: Names
+
+    def contents(self) -> list[ImageSet | FeatureSet]:
+        return [each.content for each in (*self.sources, self.target)]
 
 
 def read_sides(data: OwnData) -> Sides:
@@ -97,7 +101,7 @@ def _how_to_label(path: Path) -> str:
 def _check_class_level(source: Input) -> None:
     """A folder of subsets or domains would pass for a folder of classes."""
     level = class_level(source.paths)
-    inner = defaultdict(set)
+    inner: dict[str, set[str]] = defaultdict(set)
     for folder in {tuple(path.split("/")[level:-1]) for path in source.paths} - {()}:
         inner[folder[0]].update(folder[1:][-1:])
     subsets = [name for name in inner if name.lower() in SUBSET_NAMES and len(inner[name]) > 1]

@@ -1,9 +1,9 @@
 """The features of a user's inputs: extracted or read, and never a mix from different backbones."""
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,16 +11,18 @@ import numpy as np
 from protoadapt.datasets.feature_files import FeatureSet
 from protoadapt.datasets.folders import ImageSet
 from protoadapt.datasets.inputs import Input
+from protoadapt.datasets.own import Sides
 from protoadapt.errors import InputError
+from protoadapt.features.order import content_order
 from protoadapt.features.recipe import TIMM_NAMES, Recipe
 from protoadapt.notes import counted, note
+from protoadapt.parallel import Workers
 
 if TYPE_CHECKING:
     from protoadapt.features.extract import Extractor
 
 # The parts of an origin that change what a feature means. Precision and device only change its rounding.
 RECIPE_KEYS = ("backbone", "image_size", "crop")
-MAX_SORTED_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -45,22 +47,17 @@ class Embedded:
         return {self.files[row]: cause for row, cause in self.problems.items()}
 
     def in_content_order(self) -> "Embedded":
-        """Sorted by a hash of the features, so that file names and class folders cannot sway a method.
-
-        A larger table is left as it is: sorting would copy it, and it may be a mapped file.
-        """
-        if self.table.features.nbytes > MAX_SORTED_BYTES:
-            return self
-        order = np.lexsort([self.table.labels, [zlib.crc32(row) for row in self.table.features]])
-        return replace(self, table=self.table.take(order), rows=self.rows[order])
+        """So that file names and class folders cannot sway a method."""
+        order = content_order(self.table.features)
+        return self if order is None else replace(self, table=self.table.take(order), rows=self.rows[order])
 
 
 class Embedder:
     """Holds every input to the origin and width of the first. Loads the backbone only if there are images."""
 
-    def __init__(self, recipe: Recipe, device: str = "auto") -> None:
+    def __init__(self, recipe: Recipe, workers: Workers) -> None:
         self.recipe = recipe
-        self.device = device
+        self.workers = workers
         self.origin: dict[str, Any] = {}
         self._origin_of = ""
         self._width: tuple[str, int] | None = None
@@ -86,10 +83,12 @@ class Embedder:
         tables = {str(each.path): each.content for each in inputs if isinstance(each.content, FeatureSet)}
         for name, table in tables.items():
             self.require_alike(name, table.origin, table.features.shape[1])
-        for images in (each for each in inputs if isinstance(each.content, ImageSet)):
-            name = f"{images.path} (to be extracted)"
+        images = {str(each.path): each.content for each in inputs if isinstance(each.content, ImageSet)}
+        for name, content in islice(images.items(), 1):  # all images share one extractor
             self.require_alike(name, {key: getattr(self.recipe, key) for key in RECIPE_KEYS})
             self.require_alike(name, self._extractor.origin)
+            if not all(table.origin for table in tables.values()):  # only their width can be checked
+                self.require_alike(name, {}, self._extractor.extract(content.files()[:1]).features.shape[1])
         if self.origin and (unstated := [name for name, table in tables.items() if not table.origin]):
             note(f"{', '.join(unstated)} names no backbone; it is taken to be {self.origin.get('backbone')}")
 
@@ -132,9 +131,26 @@ class Embedder:
 
     @cached_property
     def _extractor(self) -> "Extractor":
-        from protoadapt.features.extract import Extractor  # loads PyTorch
+        from protoadapt.features.spread import extractor_for  # loads PyTorch
 
-        return Extractor(self.recipe, self.device)
+        return extractor_for(self.recipe, self.workers)
+
+
+def own_features(sides: Sides, embedder: Embedder, view_pairs: int = 0, flip: bool = True) -> FeatureSet:
+    """Both sides as one table, for the pipeline. Only the target has views; the source's are zeros."""
+    embedder.check([*sides.sources, sides.target])
+    parts = embedder.embed(sides.sources), embedder.embed([sides.target], view_pairs, flip)
+    require_readable(parts, skip=False, remedy=" Mend or remove these:")
+    source, target = (part.table for part in parts)
+    views = target.views
+    return FeatureSet(
+        np.concatenate([source.features, target.features]),
+        np.concatenate([source.labels, target.labels]),
+        np.concatenate([source.paths, target.paths]),
+        np.repeat(["source", "target"], [len(source.paths), len(target.paths)]),
+        None if views is None else np.pad(views, [(len(source.paths), 0), (0, 0), (0, 0), (0, 0)]),
+        embedder.origin,
+    )
 
 
 def require_readable(parts: Sequence[Embedded], skip: bool, remedy: str = "") -> None:

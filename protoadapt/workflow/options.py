@@ -13,6 +13,7 @@ from protoadapt.errors import InputError
 from protoadapt.features.own import RECIPE_KEYS, Embedded, Embedder, require_readable
 from protoadapt.features.recipe import Recipe
 from protoadapt.methods import METHODS, estimator_class
+from protoadapt.parallel import Workers
 from protoadapt.workflow import DEFAULT_BACKBONE, DEFAULT_METHOD
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ class FeatureOptions:
                 f"{next(iter(origins))} does not say which backbone made it, so images cannot be compared "
                 "with it; name that backbone with --backbone"
             )
-        embedder = Embedder(self.recipe(origin), self.device)
+        embedder = Embedder(self.recipe(origin), Workers(device=self.device))
         embedder.require_alike("the command", self._chosen())
         embedder.check(inputs)
         return embedder

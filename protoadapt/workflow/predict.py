@@ -12,6 +12,7 @@ from protoadapt.datasets.own import in_source_names
 from protoadapt.errors import InputError
 from protoadapt.features.own import Embedder
 from protoadapt.methods.prototypes import blocks
+from protoadapt.parallel import Workers
 from protoadapt.workflow.labelling import Labelled
 from protoadapt.workflow.model import Model, load_model
 from protoadapt.workflow.options import FeatureOptions
@@ -24,11 +25,11 @@ class Predictor:
     def __init__(self, model: Model, options: FeatureOptions) -> None:
         self.model = model
         self._options = replace(options, weights=options.weights or model.weights)
-        self._embedder = Embedder(self._options.recipe(model.origin), options.device)
+        self._embedder = Embedder(self._options.recipe(model.origin), Workers(device=options.device))
         self._embedder.require_alike("the model", model.origin, model.estimator.n_features_in_)
 
     def label(self, inputs: Sequence[Input]) -> Labelled:
-        if not self.model.origin and any(isinstance(each.content, ImageSet) for each in inputs):
+        if "backbone" not in self.model.origin and any(isinstance(each.content, ImageSet) for each in inputs):
             raise InputError(
                 "the model was made from features that name no backbone, so it can label only such features"
             )
