@@ -79,6 +79,7 @@ def test_the_mlflow_model_takes_the_content_of_images(shell, tiny):
     red, blue = (Path(f"target/{name}/0.png").read_bytes() for name in ("red", "blue"))
     table = pd.DataFrame({"image": [base64.b64encode(red).decode(), blue]})
     assert MlflowModel(Path("run")).predict(table)["label"].tolist() == ["red", "blue"]
+    assert MlflowModel(Path("run")).predict({"path": "target/red/0.png"})["label"].tolist() == ["red"]
 
 
 def test_mlflow_models_predict_runs_a_logged_model(shell, tiny, monkeypatch):

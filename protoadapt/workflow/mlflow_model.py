@@ -23,6 +23,8 @@ class MlflowModel:
         self._predictor = Predictor(load_model(folder), FeatureOptions())
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
+        if isinstance(model_input, dict):  # as a request's "inputs" arrive
+            model_input = pd.DataFrame({name: np.ravel(values) for name, values in model_input.items()})
         columns = getattr(model_input, "columns", ())
         if "path" in columns:
             return self._label_files(Path(), model_input["path"].astype(str).tolist())
