@@ -96,9 +96,6 @@ class Shell(NamedTuple):
 @pytest.fixture
 def shell(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PROTOADAPT_CACHE", str(tmp_path / ".store"))
-    for name in ("DVC_ROOT", "MLFLOW_TRACKING_URI"):
-        monkeypatch.delenv(name, raising=False)
     return Shell(capsys)
 
 

@@ -63,6 +63,7 @@ def test_npy_stays_mapped_and_finds_its_labels(tmp_path):
         ({"embeddings": X}, "no array called features"),
         ({"features": X, "labels": [1, 2]}, "3 rows of features but 2 labels"),
         ({"features": X, "labels": np.array(NAMES, object)}, "never unpickled"),
+        ({"features": X, "views": np.full((3, 1, 2, 2), np.nan)}, "views must be finite"),
         ({"features": X, "origin": "[]"}, "origin"),
         ({"features": X, "format_version": FORMAT_VERSION + 1}, "upgrade protoadapt"),
         ({"features": X, "format_version": "one"}, "damaged"),

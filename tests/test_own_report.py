@@ -11,7 +11,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from protoadapt.datasets.feature_files import FeatureSet
+from protoadapt.features.own import Embedded
 from protoadapt.workflow import report
+from protoadapt.workflow.diagnosis import diagnose
+from protoadapt.workflow.labelling import Labelled
 from tests import own_support
 from tests.own_support import blobs, write_blobs, write_image
 
@@ -78,6 +82,7 @@ NOISE = np.random.default_rng(0).normal(size=(600, 4))
     ("source", "target", "warning"),
     [
         ({}, {"features": blobs("a", each=36)[0]}, "the method has collapsed"),
+        ({}, {"features": blobs("xyz")[0] - 1}, "Hardly any target image is close"),
         ({}, {"features": np.ones((36, 16))}, "copies of one image"),
         ({}, {"labels": np.repeat(list("bca"), 12)}, "near chance"),
         ({"features": NOISE, "labels": list("abc") * 200}, {"features": NOISE[:36]}, "hardly tell"),
@@ -94,6 +99,18 @@ def test_a_mostly_unknown_target_is_called_degenerate(shell):
     write_blobs(Path("s.npz"), "abc")
     write_blobs(Path("t.npz"), "aefghij", seed=1)
     assert "86% of the target is labelled unknown" in page_for(shell, "--method threshold")[0]
+
+
+@pytest.mark.parametrize(
+    ("target", "labels", "warning"),
+    [("aaa", "abc", "a target of one class"), ("abc", "bca", "Only 0% of the labels agree")],
+)
+def test_labels_far_from_the_nearest_class_means_are_questioned(target, labels, warning):
+    source = FeatureSet(*blobs("abc"), paths=np.arange(36))
+    table = FeatureSet(*blobs(target, seed=1), paths=np.arange(36))
+    labelled = Labelled(Embedded(table, np.arange(36), [], [], [], {}), blobs(labels)[1], np.ones(36))
+    (found,) = diagnose(source, labelled, {}, can_reject=True)
+    assert warning in found
 
 
 def test_many_classes_shorten_the_report(shell, monkeypatch):

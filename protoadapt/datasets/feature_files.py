@@ -82,7 +82,14 @@ def read_features(path: Path) -> FeatureSet:
             raise InputError(
                 f"{path} has {len(features)} rows of features but {len(np.atleast_1d(array))} {name}"
             )
+    if content.views is not None and not _are_views_of(content.views, features):
+        raise InputError(f"{path}: views must be finite numbers of shape (rows, pairs, 2, features)")
     return content
+
+
+def _are_views_of(views: np.ndarray, features: np.ndarray) -> bool:
+    fits = views.dtype.kind == "f" and views.shape[2:] == (2, features.shape[1])
+    return fits and bool(np.isfinite(views.sum(dtype=np.float64)))
 
 
 def _feature_rows(path: Path, arrays: dict[str, Any]) -> np.ndarray:

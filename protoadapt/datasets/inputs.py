@@ -65,7 +65,7 @@ def _content(path: Path, root: Path | None) -> ImageSet | FeatureSet:
     if not path.is_file():
         raise InputError(f"{path} is not a file or folder" if path.exists() else f"{path} does not exist")
     if suffix in FEATURE_SUFFIXES:
-        return read_features(path)
+        return _features(path)
     if suffix in LIST_SUFFIXES + TABLE_SUFFIXES:
         return _listed(path, root)
     if suffix in IMAGE_SUFFIXES:
@@ -74,6 +74,13 @@ def _content(path: Path, root: Path | None) -> ImageSet | FeatureSet:
         f"cannot use {path}: give a folder of images (unpack an archive first), an image, "
         f"a list ({', '.join(LIST_SUFFIXES + TABLE_SUFFIXES)}) or features ({', '.join(FEATURE_SUFFIXES)})"
     )
+
+
+def _features(path: Path) -> FeatureSet:
+    table = read_features(path)
+    if table.domains is not None and len(domains := np.unique(table.domains).astype(str).tolist()) > 1:
+        note(f"{path} holds several domains ({some(domains)}), which are taken as one")
+    return table
 
 
 def _folder(folder: Path) -> ImageSet:

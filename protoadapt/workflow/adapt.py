@@ -1,5 +1,6 @@
 """`protoadapt adapt`: from sources and a target to predictions, a report and a model."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -57,7 +58,10 @@ def adapt(
 def _fit(estimator: Adapter, source: Embedded, target: Embedded) -> Labelled:
     problem = Problem(source.table.features, source.table.labels, target.table.features, target.table.views)
     is_large = problem.X.size + problem.X_target.size > MAX_VALUES_FOR_ONE_THREAD
-    with threadpool_limits(None if is_large else 1):
+    with threadpool_limits(None if is_large else 1), warnings.catch_warnings():
+        warnings.filterwarnings(
+            "ignore", "The number of unique classes"
+        )  # one image a class is no regression
         estimator.fit_many([(estimator, problem)])
     groups = _largest_first(estimator.unknown_groups_) if hasattr(estimator, "unknown_groups_") else None
     return Labelled(target, estimator.transduction_, estimator.confidence_, groups)

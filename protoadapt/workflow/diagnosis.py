@@ -7,16 +7,19 @@ import numpy as np
 
 from protoadapt.datasets.feature_files import FeatureSet
 from protoadapt.methods.base import UNKNOWN_NAME
-from protoadapt.methods.prototypes import class_prototypes, cosines
+from protoadapt.methods.prototypes import best, class_prototypes, cosines
 from protoadapt.notes import counted
 from protoadapt.workflow.labelling import Labelled
 
 MOST_UNKNOWN = 0.8
 MOST_IN_ONE_CLASS = 0.9
 FEWEST_IMAGES = 20
+FEWEST_A_CLASS = 4  # target images for each class that was found
+FEWEST_A_CLASS_MEAN = 5
+LEAST_CLOSENESS = 0.65  # the closer target images' cosine to a class mean, over a typical source image's
 # As shares of the way from chance to a perfect score.
 LEAST_SOURCE_FIT = 0.25
-LEAST_AGREEMENT = 0.4
+LEAST_AGREEMENT = 0.5
 LEAST_ACCURACY = 0.15
 SAMPLE_ROWS = 4000
 
@@ -34,10 +37,10 @@ def diagnose(source: FeatureSet, labelled: Labelled, scores: dict[str, float], c
 def _from_counts(labels: np.ndarray, class_count: int) -> Iterator[str]:
     counts = Counter(labels.tolist())
     unknown = counts.pop(UNKNOWN_NAME, 0)
-    if len(labels) < FEWEST_IMAGES:
+    if len(labels) < max(FEWEST_IMAGES, FEWEST_A_CLASS * len(counts)):
         yield (
-            f"The target has only {counted(len(labels), 'image')}: too few to adapt to, "
-            "or to judge what is unknown."
+            f"The target has only {counted(len(labels), 'image')}: too few to adapt to, or to judge what is "
+            "unknown. --method ncp labels each image on its own."
         )
         return
     if unknown > MOST_UNKNOWN * len(labels):
@@ -56,24 +59,44 @@ def _from_counts(labels: np.ndarray, class_count: int) -> Iterator[str]:
 def _from_features(
     source: np.ndarray, classes: np.ndarray, codes: np.ndarray, labelled: Labelled
 ) -> Iterator[str]:
+    """Holds the result against the simplest classifier, the nearest source class mean."""
     target = labelled.images.table.features
     if len(target) > 1 and not np.ptp(target, axis=0).any():
         yield "All target images have the same features: they are copies of one image, or blank."
     means = class_prototypes(source, codes, len(classes))
-    rows = _sample(np.arange(len(source)))
-    fit = np.mean(cosines(source[rows], means).argmax(axis=1) == codes[rows])
+    source_nearest, source_cosines = best(cosines(_sample(source), means))
+    fit = np.mean(source_nearest == _sample(codes))
     if _above_chance(fit, len(classes)) < LEAST_SOURCE_FIT:
         yield (
             f"The features hardly tell the source's own classes apart: {fit:.0%} of its images are nearest "
             "to their class's mean. Check the source's labels, or try another backbone."
         )
-    rows = _sample(np.flatnonzero(labelled.labels != UNKNOWN_NAME))
-    if len(rows) >= FEWEST_IMAGES:
-        agreement = np.mean(classes[cosines(target[rows], means).argmax(axis=1)] == labelled.labels[rows])
-        if _above_chance(agreement, len(classes)) < LEAST_AGREEMENT:
+    if len(target) < FEWEST_IMAGES:
+        return
+    nearest, target_cosines = best(cosines(_sample(target), means))
+    means_are_steady = len(source) >= FEWEST_A_CLASS_MEAN * len(classes)  # a lone image is its own mean
+    if means_are_steady and np.quantile(target_cosines, 0.9) < LEAST_CLOSENESS * np.median(source_cosines):
+        yield (
+            "Hardly any target image is close to a source class. If the target shows other things than "
+            "the source, the labels are made up; look at each class's surest images."
+        )
+    yield from _from_agreement(classes[nearest], _sample(labelled.labels), len(classes))
+
+
+def _from_agreement(nearest: np.ndarray, labels: np.ndarray, class_count: int) -> Iterator[str]:
+    known = labels != UNKNOWN_NAME
+    ((name, count),) = Counter(nearest.tolist()).most_common(1)
+    if count > MOST_IN_ONE_CLASS * len(labels) and np.sum(labels == name) < count / 2:
+        yield (
+            f"Nearly all the target is nearest to {name!r}, yet most of it got other labels. Adaptation "
+            "goes astray on a target of one class; if that is what it is, use --method ncp."
+        )
+    elif known.sum() >= FEWEST_IMAGES:
+        agreement = np.mean(nearest[known] == labels[known])
+        if _above_chance(agreement, class_count) < LEAST_AGREEMENT:
             yield (
-                f"Only {agreement:.0%} of the labels agree with the nearest source class mean. "
-                "The domains are far apart, so whole groups of images may have the wrong class."
+                f"Only {agreement:.0%} of the labels agree with the nearest source class mean, so whole "
+                "groups of images may have the wrong class. Compare with --method ncp."
             )
 
 
