@@ -24,6 +24,8 @@ def choose_device(name: str) -> torch.device:
 
 def choose_precision(name: str, device: torch.device) -> str:
     """Emulated bf16 is slower than fp32, so `auto` takes bf16 only where there are instructions for it."""
+    if name == "int8" and not (device.type == "cpu" and has_onednn() and torch.cpu._is_vnni_supported()):
+        raise InputError("int8 needs the device cpu, and an x86 processor with AVX-512 VNNI")
     if name != "auto":
         return name
     if device.type == "cuda":

@@ -5,9 +5,12 @@ weights are packed once, and a convolution applies its ReLU and residual sum in 
 """
 
 import operator
+from typing import Any
 
 import timm
 import torch
+from timm.layers import GELU, Mlp
+from timm.models.vision_transformer import Block
 from torch import Tensor, fx, nn
 from torch.fx.experimental.optimization import fuse
 
@@ -20,6 +23,9 @@ def accelerate(backbone: Backbone, device: torch.device, dtype: torch.dtype) -> 
     network = backbone.network.requires_grad_(False)
     if isinstance(network, timm.models.ResNet):
         network = fuse(network, inplace=True)  # folds BatchNorm into the convolutions
+    blocks = [layer for layer in network.modules() if type(layer) is Block and type(layer.mlp) is Mlp]
+    for block in blocks:
+        _fold_layer_scales(block)
     network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if device.type == "cpu" and has_onednn():
         keep_freed_memory()
@@ -32,20 +38,55 @@ def accelerate(backbone: Backbone, device: torch.device, dtype: torch.dtype) -> 
                 network.set_submodule(name, PackedConvolution(layer))
             elif type(layer) is nn.Linear:
                 network.set_submodule(name, PackedLinear(layer))
+            elif repr(layer) == repr(nn.MaxPool2d(3, 2, 1)):
+                network.set_submodule(name, StemPool())
         if isinstance(network, fx.GraphModule):
             _absorb_activations(network)
+        for block in blocks:
+            _streamline(block, dtype)
     backbone.network, backbone.dtype = network, dtype
     return backbone.to(device)
+
+
+def _fold_layer_scales(block: Any) -> None:
+    for name, linear in (("ls1", block.attn.proj), ("ls2", block.mlp.fc2)):
+        if (gamma := getattr(getattr(block, name), "gamma", None)) is not None:
+            linear.weight.mul_(gamma[:, None])
+            if linear.bias is not None:
+                linear.bias.mul_(gamma)
+            setattr(block, name, nn.Identity())
+
+
+def _streamline(block: Any, dtype: torch.dtype) -> None:
+    """For a transformer block whose linear layers are packed."""
+    if type(block.mlp.act) in (nn.GELU, GELU) and getattr(block.mlp.act, "approximate", "none") == "none":
+        block.mlp.fc1.activation, block.mlp.act = ("gelu", [], "none"), nn.Identity()
+    if dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported():
+        block.attn.fused_attn = False  # the fused kernel has no bf16 products short of AMX
+
+
+class StemPool(nn.Module):
+    """`MaxPool2d(3, 2, 1)`, an axis at a time. PyTorch's own also finds indices, and fails on bytes."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        for _ in range(2):
+            pooled, between = images[:, :, ::2].clone(), images[:, :, 1::2]
+            before, after = pooled[:, :, : between.shape[2]], pooled[:, :, 1:]
+            torch.maximum(before, between, out=before)
+            torch.maximum(after, between[:, :, : after.shape[2]], out=after)
+            images = pooled.transpose(2, 3)
+        return images
 
 
 class PackedLinear(nn.Module):
     def __init__(self, layer: nn.Linear) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias  # some networks read these themselves
-        self.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 512)
+        self.packed = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 1024)
+        self.activation: tuple[str, list, str] = ("none", [], "")
 
     def forward(self, rows: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise(rows, self.packed, self.bias, *self.activation)
 
 
 class PackedConvolution(nn.Module):
@@ -68,12 +109,15 @@ class PackedConvolution(nn.Module):
         )
 
 
+def layer_of(node: object) -> nn.Module | None:
+    """The layer that a node of a traced network calls, if it calls one."""
+    if isinstance(node, fx.Node) and node.op == "call_module" and (network := node.graph.owning_module):
+        return network.get_submodule(str(node.target))
+    return None
+
+
 def _absorb_activations(network: fx.GraphModule) -> None:
     """Turn conv, [add,] ReLU into one call."""
-
-    def layer_of(node: object) -> nn.Module | None:
-        is_layer = isinstance(node, fx.Node) and node.op == "call_module"
-        return network.get_submodule(node.target) if is_layer else None  # type: ignore[attr-defined]
 
     def bypass(node: fx.Node) -> None:
         node.replace_all_uses_with(node.all_input_nodes[0])

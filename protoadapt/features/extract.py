@@ -26,7 +26,7 @@ from protoadapt.storage import file_hash, fingerprint
 DECODING_VERSION = 1
 AUGMENTATION_VERSION = 1
 
-CPU_BATCH = 2  # its activations stay in a core's cache
+CPU_BATCH = 4  # its activations stay in a core's cache
 GPU_BYTES_A_PIXEL = 4096  # a generous bound on the activations of the usual backbones
 
 
@@ -128,6 +128,10 @@ class Extractor:
 
     @cached_property
     def _model(self) -> Backbone:
+        if self.origin["precision"] == "int8":
+            from protoadapt.features.quantise import quantise  # slow to import
+
+            return quantise(accelerate(self._backbone, self.device, torch.float32), self.recipe.image_size)
         return accelerate(self._backbone, self.device, DTYPES[self.origin["precision"]])
 
     @cached_property
