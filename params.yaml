@@ -26,7 +26,7 @@ weights: {}
 features:
   image_size: 224  # pixels that the backbone sees
   crop: true  # resize to 256 and crop the centre; false resizes straight to image_size
-  precision: auto  # fp32, bf16, int8 (ResNets on a CPU), or auto: bf16 where the hardware has it
+  precision: auto  # fp32, bf16, or auto: bf16 where the hardware has it
   view_pairs: 1  # weak and strong views an image, for CPR; 0 perturbs the features instead
 
 # mNCP

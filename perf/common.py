@@ -21,10 +21,10 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
     return min(times)
 
 
-def real_tasks(name: str, setting: str, view_pairs: int = 0, recipe: Recipe | None = None) -> list[Task]:
+def real_tasks(name: str, setting: str, view_pairs: int = 0) -> list[Task]:
     """With ResNet50 features, extracted if the store lacks them."""
     dataset = catalogue()[name]
-    table = dataset_features(obtain(dataset), recipe or Recipe(), view_pairs=view_pairs, flip=dataset.flip)
+    table = dataset_features(obtain(dataset), Recipe(), view_pairs=view_pairs, flip=dataset.flip)
     return tasks_of(dataset, table, dataset.splits[setting])
 
 

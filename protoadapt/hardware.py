@@ -5,6 +5,7 @@ import platform
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cache
 
 import torch
 
@@ -24,8 +25,6 @@ def choose_device(name: str) -> torch.device:
 
 def choose_precision(name: str, device: torch.device) -> str:
     """Emulated bf16 is slower than fp32, so `auto` takes bf16 only where there are instructions for it."""
-    if name == "int8" and not (device.type == "cpu" and has_onednn() and torch.cpu._is_vnni_supported()):
-        raise InputError("int8 needs the device cpu, and an x86 processor with AVX-512 VNNI")
     if name != "auto":
         return name
     if device.type == "cuda":
@@ -50,19 +49,18 @@ def keep_freed_memory() -> None:
             libc.mallopt(setting, size)
 
 
-@contextmanager
-def one_thread_a_core() -> Iterator[tuple[ThreadPoolExecutor, int]]:
-    """A pool, and its size, whose threads each run PyTorch on one core.
+@cache  # a thread keeps its kernels and its memory warm between calls
+def single_core_threads(count: int) -> ThreadPoolExecutor:
+    """A pool whose threads each run PyTorch on one core.
 
     That beats splitting each operation over the cores, and a result does not depend on how many there are.
     """
-    cores = torch.get_num_threads()
-    pool = ThreadPoolExecutor(cores, initializer=torch.set_num_threads, initargs=(1,))
-    with one_thread():
-        try:
-            yield pool, cores
-        finally:
-            pool.shutdown(cancel_futures=True)
+    return ThreadPoolExecutor(count, initializer=_use_one_core)
+
+
+def _use_one_core() -> None:
+    torch.get_num_threads()  # PyTorch sets a thread up on first use, and would then undo the next line
+    torch.set_num_threads(1)
 
 
 @contextmanager

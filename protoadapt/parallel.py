@@ -26,12 +26,16 @@ def in_order(
 ) -> Iterator[Outcome]:
     """`pool.map`, but only `ahead` items in advance, so that memory stays flat."""
     running: deque[Future[Outcome]] = deque()
-    for item in items:
-        running.append(pool.submit(work, item))
-        if len(running) > ahead:
+    try:
+        for item in items:
+            running.append(pool.submit(work, item))
+            if len(running) > ahead:
+                yield running.popleft().result()
+        while running:
             yield running.popleft().result()
-    while running:
-        yield running.popleft().result()
+    finally:
+        for job in running:
+            job.cancel()
 
 
 @dataclass(frozen=True)

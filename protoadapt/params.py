@@ -40,7 +40,7 @@ class Block(BaseModel):
 class Features(Block):
     image_size: int = Field(ge=16, le=2048)
     crop: bool
-    precision: Literal["auto", "fp32", "bf16", "int8"]
+    precision: Literal["auto", "fp32", "bf16"]
     view_pairs: int = Field(ge=0, le=32)
 
 

@@ -107,3 +107,10 @@ def test_bad_input_names_its_cause(estimator, shifted_blobs):
 def test_heavy_libraries_load_only_where_needed(absent, code, pytestconfig):
     check = f"{code}; import sys; assert not set({absent.split()}) & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True, cwd=pytestconfig.rootpath)
+
+
+@pytest.mark.parametrize("name", ["nn", "jda", "capls", "spl"])
+def test_too_large_a_job_is_refused_before_any_row_is_read(name):
+    rows = np.broadcast_to(np.float32(np.nan), (1_500_000, 2048))
+    with pytest.raises(ValueError, match=r"takes at most .* consensus, mncp and cpr handle any size"):
+        quick(name).fit(rows, np.arange(len(rows)) % 2, X_target=rows)

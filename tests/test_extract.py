@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from torchvision import transforms
 
 from protoadapt.errors import InputError
+from protoadapt.features.accelerate import StemPool
 from protoadapt.features.cache import FeatureCache
 from protoadapt.features.extract import Extractor
 from protoadapt.features.recipe import Recipe
@@ -35,10 +36,15 @@ def reference_features(network, files, size):
 
 
 @pytest.mark.parametrize("precision", ["fp32", "auto"])
-@pytest.mark.parametrize("name", ["test_resnet", "test_vit", "test_efficientnet", "test_convnext"])
+@pytest.mark.parametrize(
+    "name", ["test_resnet", "test_vit", "test_vit2", "test_efficientnet", "test_convnext"]
+)
 def test_the_fast_path_gives_the_plain_networks_features(name, precision, files, tiny_recipe, tmp_path):
     torch.manual_seed(0)
-    network = timm.create_model(name, num_classes=0, **{"img_size": 32} if name == "test_vit" else {})
+    network = timm.create_model(name, num_classes=0, **{"img_size": 32} if "vit" in name else {})
+    for key, tensor in network.state_dict().items():
+        if key.endswith("gamma"):  # layer scales start near 0, where a mistake would not show
+            tensor.uniform_(0.5, 1.5)
     if name == tiny_recipe.backbone:
         network.load_state_dict(load_file(tiny_recipe.weights), strict=False)
     save_file(network.state_dict(), weights := tmp_path / "weights.safetensors")
@@ -74,6 +80,27 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(files, tiny_recipe, store,
     assert resumed.features.tobytes() == unbroken.features.tobytes()
     assert resumed.views.tobytes() == unbroken.views.tobytes()
     assert not np.array_equal(resumed.views[:, 0, 0], resumed.views[:, 0, 1])
+
+
+def test_a_table_too_large_for_memory_holds_the_same(files, tiny_recipe, monkeypatch):
+    in_memory = Extractor(tiny_recipe).extract(files, view_pairs=1)
+    monkeypatch.setattr("protoadapt.features.extract.MAX_BYTES_IN_MEMORY", 0)
+    mapped = Extractor(tiny_recipe).extract(files, view_pairs=1)
+    assert isinstance(mapped.features.base, np.memmap)
+    assert mapped.views.tobytes() == in_memory.views.tobytes()
+
+
+def test_one_image_alone_gets_its_usual_features(files, tiny_recipe):
+    extractor = Extractor(replace(tiny_recipe, precision="fp32"))
+    np.testing.assert_allclose(
+        extractor.extract_one(files[0]).features, extractor.extract(files).features[:1], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("shape", [(2, 3, 8, 8), (1, 2, 7, 9), (1, 1, 1, 2)])
+def test_stem_pool_is_max_pooling(shape):
+    images = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+    assert torch.equal(StemPool()(images), torch.nn.MaxPool2d(3, 2, 1)(images))
 
 
 def test_the_cache_goes_by_content(files, tiny_recipe, tmp_path):

@@ -67,6 +67,7 @@ def plan_fits(
     seeded = "random_state" in make().get_params()
     fits = []
     for task in tasks:
+        make.check_size(len(task.source_rows), len(task.target_rows))
         data = problem_hash(task.problem(METHODS[method].uses_views and not tuning))
         for seed in seeds if seeded else [0]:
             estimator = make(**arguments, **({"random_state": seed} if seeded else {}))

@@ -66,7 +66,7 @@ def _streamline(block: Any, dtype: torch.dtype) -> None:
 
 
 class StemPool(nn.Module):
-    """`MaxPool2d(3, 2, 1)`, an axis at a time. PyTorch's own also finds indices, and fails on bytes."""
+    """`MaxPool2d(3, 2, 1)`, an axis at a time. PyTorch's own also finds indices."""
 
     def forward(self, images: Tensor) -> Tensor:
         for _ in range(2):
@@ -109,7 +109,7 @@ class PackedConvolution(nn.Module):
         )
 
 
-def layer_of(node: object) -> nn.Module | None:
+def _layer_of(node: object) -> nn.Module | None:
     """The layer that a node of a traced network calls, if it calls one."""
     if isinstance(node, fx.Node) and node.op == "call_module" and (network := node.graph.owning_module):
         return network.get_submodule(str(node.target))
@@ -124,15 +124,15 @@ def _absorb_activations(network: fx.GraphModule) -> None:
         network.graph.erase_node(node)
 
     for node in list(network.graph.nodes):
-        if isinstance(layer_of(node), nn.Identity):
+        if isinstance(_layer_of(node), nn.Identity):
             bypass(node)
     for node in list(network.graph.nodes):
-        if not isinstance(layer_of(node), nn.ReLU):
+        if not isinstance(_layer_of(node), nn.ReLU):
             continue
         producer = node.args[0]
         is_sum = producer.target in (operator.add, operator.iadd)
         convolution = producer.args[0] if is_sum else producer
-        layer = layer_of(convolution)
+        layer = _layer_of(convolution)
         if isinstance(layer, PackedConvolution) and len(convolution.users) == len(producer.users) == 1:
             layer.activation = "relu"
             if is_sum:

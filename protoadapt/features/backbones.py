@@ -33,11 +33,8 @@ class Backbone(nn.Module):
         self.dtype = torch.float32
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.network(self.normalised(images)).float()
-
-    def normalised(self, images: Tensor) -> Tensor:
         pixels = torch.addcmul(self.shift, images.float(), self.scale)
-        return pixels.to(self.dtype).contiguous(memory_format=torch.channels_last)
+        return self.network(pixels.to(self.dtype).contiguous(memory_format=torch.channels_last)).float()
 
     def weights_hash(self) -> str:
         return fingerprint(*(tensor.cpu().numpy() for tensor in self.state_dict().values()))

@@ -1,5 +1,7 @@
 """From image files to features, through the cache."""
 
+import math
+import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -18,15 +20,16 @@ from protoadapt.features.backbones import Backbone, load_backbone
 from protoadapt.features.cache import FeatureCache
 from protoadapt.features.images import load_square
 from protoadapt.features.recipe import Recipe
-from protoadapt.hardware import DTYPES, choose_device, choose_precision, one_thread_a_core
+from protoadapt.hardware import DTYPES, choose_device, choose_precision, one_thread, single_core_threads
 from protoadapt.parallel import in_order
-from protoadapt.storage import file_hash, fingerprint
+from protoadapt.storage import file_hash, fingerprint, store_folder
 
 # Raise these when a change to decoding or to augmentation changes pixels, or stale features will be served.
 DECODING_VERSION = 1
 AUGMENTATION_VERSION = 1
 
 CPU_BATCH = 4  # its activations stay in a core's cache
+MAX_BYTES_IN_MEMORY = 2 << 30
 GPU_BYTES_A_PIXEL = 4096  # a generous bound on the activations of the usual backbones
 
 
@@ -123,15 +126,27 @@ class Extractor:
         causes = {files[row]: unreadable[row] for row in sorted(unreadable)}
         return Extraction(table.plain, table.augmented if view_pairs else None, causes, computed)
 
+    @torch.inference_mode()
+    def extract_one(self, file: str) -> Extraction:
+        """For a quick answer: all cores on one image, and no cache, since its rounding may differ."""
+        try:
+            pixels = load_square(file, self._side(PLAIN))
+        except InputError as error:
+            return Extraction(np.empty((1, 0), np.float32), None, {file: str(error)}, 0)
+        image = self._render(PLAIN, augment.to_device(pixels[None], self.device).permute(0, 3, 1, 2), [])
+        return Extraction(self._model(image).cpu().numpy(), None, {}, 1)
+
+    def _side(self, view: View) -> int:
+        """Of the square that the image is resized to."""
+        return (
+            self.recipe.image_size if view == PLAIN and not self.recipe.crop else self.recipe.uncropped_size
+        )
+
     def _cache_key(self, view: View) -> str:
         return fingerprint(self.origin, view, DECODING_VERSION, view != PLAIN and AUGMENTATION_VERSION)
 
     @cached_property
     def _model(self) -> Backbone:
-        if self.origin["precision"] == "int8":
-            from protoadapt.features.quantise import quantise  # slow to import
-
-            return quantise(accelerate(self._backbone, self.device, torch.float32), self.recipe.image_size)
         return accelerate(self._backbone, self.device, DTYPES[self.origin["precision"]])
 
     @cached_property
@@ -147,28 +162,24 @@ class Extractor:
         """Each image with its vectors, or with the reason why it cannot be read."""
         if not images:
             return
-        size = self._batch_size
+        size, cores = self._batch_size, torch.get_num_threads()
         self._model  # noqa: B018 - built once, before the threads race for it
         batches = (images[start : start + size] for start in range(0, len(images), size))
         with (
-            one_thread_a_core() as (pool, cores),
+            one_thread(),
             tqdm(
                 total=len(images), desc=self.recipe.backbone, unit=" images", delay=1, mininterval=1
             ) as progress,
         ):
-            for outcomes in in_order(pool, self._run_batch, batches, ahead=2 * cores):
+            for outcomes in in_order(single_core_threads(cores), self._run_batch, batches, ahead=2 * cores):
                 yield from outcomes
                 progress.update(len(outcomes))
 
     def _run_batch(self, images: list[Image]) -> list[tuple[Image, np.ndarray | str]]:
-        side = self.recipe.uncropped_size
         outcomes: list[tuple[Image, np.ndarray | str]] = []
         decoded: dict[View, dict[Image, np.ndarray]] = {}
         for image in images:
-            sides = {
-                view: self.recipe.image_size if view == PLAIN and not self.recipe.crop else side
-                for view in image.views
-            }
+            sides = {view: self._side(view) for view in image.views}
             try:
                 pixels = {needed: load_square(image.file, needed) for needed in set(sides.values())}
             except InputError as error:
@@ -213,14 +224,26 @@ class _Table:
     def put(self, rows: list[int], view: View, vector: np.ndarray) -> None:
         if not self.plain.shape[1]:
             self.plain, self.augmented = (
-                np.full((*array.shape[:-1], len(vector)), np.nan, np.float32)
-                for array in (self.plain, self.augmented)
+                _unfilled((*array.shape[:-1], len(vector))) for array in (self.plain, self.augmented)
             )
         destination = (
             self.plain if view == PLAIN else self.augmented[:, view.number, int(view.kind == "strong")]
         )
         for row in rows:
             destination[row] = vector
+
+
+def _unfilled(shape: tuple[int, ...]) -> np.ndarray:
+    """NaNs. A large array is backed by a nameless file in the store, so that memory stays flat."""
+    size = 4 * math.prod(shape)
+    if size <= MAX_BYTES_IN_MEMORY:
+        return np.full(shape, np.nan, np.float32)
+    with tempfile.TemporaryFile(dir=store_folder("features")) as file:
+        # Written out first: through the map, a full disk would kill the process.
+        chunk = np.full(1 << 20, np.nan, np.float32).tobytes()
+        file.writelines(chunk for _ in range(0, size, len(chunk)))
+        file.flush()
+        return np.asarray(np.memmap(file, np.float32, shape=shape))
 
 
 def _rows_by_content(files: Sequence[str]) -> tuple[dict[str, list[int]], dict[int, str]]:

@@ -24,7 +24,7 @@ class Recipe:
     weights: str | None = None
     image_size: int = 224
     crop: bool = True
-    precision: Literal["auto", "fp32", "bf16", "int8"] = "auto"
+    precision: Literal["auto", "fp32", "bf16"] = "auto"
 
     @property
     def uncropped_size(self) -> int:

@@ -83,7 +83,7 @@ class Job:
             load_backbone(setup.recipe),
             backbone_rate=setup.backbone_rate,
             last_blocks=setup.last_blocks,
-            bf16=choose_precision(setup.recipe.precision, device) != "fp32",
+            bf16=choose_precision(setup.recipe.precision, device) == "bf16",
             compiled=setup.compile,
         )
 

@@ -1,6 +1,7 @@
 """What every estimator shares: input checks, and the mapping between labels and class codes."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
+from math import inf
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -41,6 +42,8 @@ class Adapter(ClassifierMixin, BaseEstimator):
     """
 
     rejects: ClassVar[bool] = False
+    max_rows: ClassVar[float] = inf  # of source and target together
+    max_pairs: ClassVar[float] = inf  # of a source row and a target row
     fits_at_once: ClassVar[int] = 1  # how many fits `fit_many` likes to be given together
     # Lets `Pipeline(..., transform_input=["X_target"])` route the target with no further set-up.
     __metadata_request__fit: ClassVar = {"X_target": True}
@@ -78,6 +81,20 @@ class Adapter(ClassifierMixin, BaseEstimator):
             return np.append(self.classes_.astype(np.int64), UNKNOWN)[codes]
         return np.append(self.classes_, self._unknown_label())[codes]
 
+    @classmethod
+    def check_size(cls, source_rows: int, target_rows: int) -> None:
+        """Refuse at once what would take hours, or more memory than a workstation has."""
+        if source_rows + target_rows > cls.max_rows:
+            limit = f"{cls.max_rows:,.0f} rows in all"
+        elif source_rows * target_rows > cls.max_pairs:
+            limit = f"{cls.max_pairs:,.0f} pairs of a source and a target row"
+        else:
+            return
+        raise InputError(
+            f"{cls.__name__} takes at most {limit}, and here are {source_rows:,} and {target_rows:,} rows; "
+            "consensus, mncp and cpr handle any size"
+        )
+
     def check_params(self) -> None:
         """Raise `InputError` for a parameter out of range."""
 
@@ -91,6 +108,8 @@ class Adapter(ClassifierMixin, BaseEstimator):
         self, X: ArrayLike, y: ArrayLike, X_target: ArrayLike | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         self.check_params()
+        if isinstance(X, Sized) and isinstance(X_target, Sized):
+            self.check_size(len(X), len(X_target))
         source, labels = validate_data(self, X, y, dtype=np.float32)
         check_classification_targets(labels)
         if labels.dtype.kind in "OS":

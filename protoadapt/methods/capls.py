@@ -24,6 +24,8 @@ class CAPLS(Adapter):
         rounds: projections learnt; the last one uses every pseudo-label.
     """
 
+    max_rows = 400_000  # it holds several copies of them
+
     def __init__(self, dimensions: int = 128, rounds: int = 10) -> None:
         self.dimensions = dimensions
         self.rounds = rounds

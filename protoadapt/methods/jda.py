@@ -17,6 +17,8 @@ class JDA(Adapter):
         rounds: times that the pseudo-labels are renewed.
     """
 
+    max_rows, max_pairs = 400_000, 1e10
+
     def __init__(self, dimensions: int = 30, regularisation: float = 1.0, rounds: int = 10) -> None:
         self.dimensions = dimensions
         self.regularisation = regularisation

@@ -11,6 +11,8 @@ MAX_BLOCK_DISTANCES = 1 << 25
 class NN(Adapter):
     """The label of the nearest source sample, by Euclidean distance on the features as they are."""
 
+    max_pairs = 1e10
+
     def _adapt(self, source: np.ndarray, codes: np.ndarray, target: np.ndarray) -> Labelling:
         by_class = np.argsort(codes, kind="stable")
         # A shift changes no distance, and keeps float32 accurate far from the origin.
