@@ -33,7 +33,7 @@ class Backbone(nn.Module):
         self.dtype = torch.float32
 
     def forward(self, images: Tensor) -> Tensor:
-        pixels = torch.addcmul(self.shift, images, self.scale)
+        pixels = torch.addcmul(self.shift, images.float(), self.scale)
         return self.network(pixels.to(self.dtype).contiguous(memory_format=torch.channels_last)).float()
 
     def weights_hash(self) -> str:
