@@ -3,7 +3,7 @@ VENV := $(CURDIR)/.venv
 # DVC runs each stage with whichever `python` is on PATH.
 IN_VENV := PATH="$(VENV)/bin:$$PATH"
 
-.PHONY: run test lint install ui tables
+.PHONY: run test lint install ui tables perf
 
 run: install .git
 	$(IN_VENV) dvc repro
@@ -15,6 +15,12 @@ tables: install .git
 
 test: install
 	$(IN_VENV) python -m pytest
+
+# About two hours on two cores, and the real data. Each line can also be run alone.
+perf: install
+	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[peers]'
+	for benchmark in extraction runtimes mncp cpr adapters commands pipeline sizes survive; do \
+		$(IN_VENV) python -m perf.$$benchmark || exit; done
 
 lint: install
 	$(IN_VENV) ruff check .

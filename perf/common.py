@@ -1,8 +1,12 @@
 """What the benchmarks share. Like them, it needs neither DVC nor MLflow."""
 
 import platform
+import subprocess
+import tempfile
 import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 
 from protoadapt.datasets.catalogue import catalogue
 from protoadapt.datasets.obtain import obtain
@@ -19,6 +23,28 @@ def seconds(work: Callable[[], object], repeats: int = 1) -> float:
         work()
         times.append(time.perf_counter() - started)
     return min(times)
+
+
+def measure(
+    command: list[str], folder: Path | None = None, environment: dict[str, str] | None = None
+) -> tuple[float, float, str]:
+    """Seconds, peak gigabytes of the whole process tree less mapped files, and the output."""
+    import psutil
+
+    peak, started = 0, time.perf_counter()
+    with tempfile.TemporaryFile("w+") as log:
+        process = psutil.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                usage = (each.memory_info() for each in [process, *process.children(recursive=True)])
+                peak = max(peak, sum(each.rss - getattr(each, "shared", 0) for each in usage))
+            time.sleep(0.05)
+        elapsed = time.perf_counter() - started
+        log.seek(0)
+        output = log.read()
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, command, output)
+    return elapsed, peak / 1e9, output
 
 
 def real_tasks(name: str, setting: str, view_pairs: int = 0) -> list[Task]:

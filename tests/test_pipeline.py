@@ -1,61 +1,17 @@
 """Real `dvc` and a real MLflow store, in temporary clones. The images are small, to be quick."""
 
 import json
-import os
 import re
 import shutil
-import signal
-import subprocess
 import time
 from collections import Counter
 
 import pytest
-import yaml
-from mlflow import MlflowClient
 
-from perf.pipeline import environment, fresh_copy
+from perf import survive
+from perf.clone import Clone
 
-
-class Clone:
-    def __init__(self, folder):
-        self.folder, self.store = folder / "clone", folder / "store"
-        self.environment = environment(self.store) | {"PROTOADAPT_MIRROR_ONLY": "1", "PROTOADAPT_MIRROR": ""}
-
-    def start(self, command, **variables):
-        options = {
-            "stdout": subprocess.PIPE,
-            "stderr": subprocess.STDOUT,
-            "text": True,
-            "start_new_session": True,
-        }
-        return subprocess.Popen(command.split(), cwd=self.folder, env=self.environment | variables, **options)
-
-    def run(self, command, fails=False, **variables):
-        process = self.start(command, **variables)
-        output, _ = process.communicate(timeout=600)
-        assert bool(process.returncode) == fails, output
-        return output
-
-    def set_params(self, **changes):
-        params = yaml.safe_load((self.folder / "params.yaml").read_bytes())
-        for key, value in changes.items():
-            params[key] = params[key] | value if isinstance(value, dict) else value
-        (self.folder / "params.yaml").write_text(yaml.safe_dump(params))
-
-    def commit(self):
-        self.run("git add -A")
-        self.run("git commit -m results")
-
-    def metrics(self):
-        return {path.name: path.read_bytes() for path in (self.folder / "metrics").glob("*.*")}
-
-    @property
-    def mlflow(self):
-        return MlflowClient(f"sqlite:///{self.folder / 'mlflow.db'}")
-
-    def runs(self, method=None):
-        experiment = self.mlflow.get_experiment_by_name("protoadapt").experiment_id
-        return self.mlflow.search_runs([experiment], f"params.method = '{method}'" if method else "")
+METHODS = ["ncp", "mncp", "cpr"]
 
 
 def stages_run(output):
@@ -64,15 +20,7 @@ def stages_run(output):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
-    clone = Clone(tmp_path_factory.mktemp("finished"))
-    fresh_copy(clone.folder)
-    clone.set_params(
-        methods=["ncp", "mncp", "cpr"],
-        seeds=[0],
-        features={"image_size": 32},
-        cpr={"steps": 100, "warmup": 50},
-        compute={"workers": 1},
-    )
+    clone = Clone.small(tmp_path_factory.mktemp("finished"), METHODS)
     clone.run("dvc repro")
     clone.commit()
     return clone
@@ -122,21 +70,18 @@ def test_every_way_of_running_logs_each_result_once(clone):
 
 
 def test_a_clean_run_gives_the_same_bytes_though_it_was_killed(finished, tmp_path):
-    clone = Clone(tmp_path)
-    fresh_copy(clone.folder)
-    shutil.copy(finished.folder / "params.yaml", clone.folder)
+    clone = Clone.small(tmp_path, METHODS)
     process = clone.start("dvc repro")
-    kill_when(process, lambda: list(clone.store.glob("features/*/[!.]*.npz")))
+    kill_when(clone, process, lambda: list(clone.store.glob("features/*/[!.]*.npz")))
     clone.run("dvc repro")
     assert clone.metrics() == finished.metrics()
 
 
-def kill_when(process, condition):
+def kill_when(clone, process, condition):
     while not condition():
         assert process.poll() is None, process.stdout.read()
-        time.sleep(0.05)
-    os.killpg(process.pid, signal.SIGKILL)
-    process.communicate()
+        time.sleep(0.3)
+    clone.kill(process)
 
 
 def test_a_clone_that_pulls_needs_no_images(clone, tmp_path):
@@ -145,8 +90,8 @@ def test_a_clone_that_pulls_needs_no_images(clone, tmp_path):
     clone.commit()
     other = Clone(tmp_path / "other")
     clone.run(f"git clone . {other.folder}")
-    for command in ("git config user.name test", "git config user.email test@localhost", "dvc pull"):
-        other.run(command)
+    other.commit()
+    other.run("dvc pull")
     assert stages_run(other.run("dvc exp run -S k=3")) == ["mncp@digits", "evaluate", "track"]
     assert not {"images", "downloads", "features"} & {path.name for path in other.store.iterdir()}
 
@@ -155,6 +100,11 @@ def test_a_mistake_stops_the_first_stage_with_one_line(clone):
     output = clone.run("dvc exp run -S k=0", fails=True)
     assert "error: params.yaml: k must be a whole number of at least 1, not 0" in output
     assert "Traceback" not in output
+
+
+@pytest.mark.parametrize("mishap", [survive.fill_disk, survive.delete_store])
+def test_the_next_run_recovers(mishap, clone):
+    survive.check_recovery(clone, mishap)
 
 
 def test_results_wait_for_a_server_that_is_away(clone, server):
@@ -190,7 +140,7 @@ def test_resnet50_is_fine_tuned_watched_killed_and_resumed(clone):
         return [run for run in clone.runs() if run.info.status == "RUNNING" and run.data.metrics]
 
     process = clone.start("dvc repro")
-    kill_when(process, lambda: list(clone.store.glob("checkpoints/[!.]*.safetensors")) and running())
+    kill_when(clone, process, lambda: list(clone.store.glob("checkpoints/[!.]*.safetensors")) and running())
     (watched,) = running()
     assert "resuming fine-tuning from step" in clone.run("dvc repro")
     run = clone.mlflow.get_run(watched.info.run_id)
