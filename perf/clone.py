@@ -1,4 +1,4 @@
-"""A throw-away copy of the project with a store of its own, for benchmarks and tests that drive real `dvc`."""
+"""A throw-away copy of the project with a store of its own, for whatever drives real `dvc`."""
 
 import os
 import shutil

@@ -121,10 +121,8 @@ def main() -> None:
             for method in options.methods:
                 for interface in options.through:
                     if interface not in skipped and (interface != "peer" or method in PEERS):
-                        print(
-                            f"  {size:11}{method:10}{interface:10}{run_case(Path(scratch), method, interface)}",
-                            flush=True,
-                        )
+                        found = run_case(Path(scratch), method, interface)
+                        print(f"  {size:11}{method:10}{interface:10}{found}", flush=True)
 
 
 if __name__ == "__main__":
