@@ -66,6 +66,15 @@ def test_the_pipeline_labels_and_scores_as_the_command_does(shell, tiny):
         )
 
 
+def test_fine_tuning_gives_predictions_too(shell, tiny):
+    params = declare({"shop": {"source": "source", "target": "target"}}, methods=["cpr"], seeds=[0])
+    params.finetune.enabled, params.finetune.steps, params.cpr.batch_size = True, 12, 8
+    run_stages(params)
+    assert read_rows("metrics/tasks.csv")[0]["training"] == "fine-tuned"
+    rows = read_rows("data/predictions/shop/closed-cpr.csv")
+    assert [row["label"] for row in rows] == [row["true_label"] for row in rows]
+
+
 def test_without_labels_there_are_other_measures(shell):
     write_blobs(Path("s.npz"), "abcd")
     write_blobs(Path("t.npz"), "ab", seed=1, labels=[""] * 24)
