@@ -69,7 +69,11 @@ def adapt(
     ],
     target: Annotated[Path, Argument(metavar="TARGET", help="What to label. Any labels are only scored.")],
     out: Annotated[Path, Option(help="The folder for the predictions, the report and the model.")],
-    method: Annotated[str, Option(help=f"{', '.join(METHODS)}.")] = DEFAULT_METHOD,
+    method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.  [default: {DEFAULT_METHOD}]")] = None,
+    finetune: Annotated[
+        bool,
+        Option("--finetune", help="Train the backbone too, with cpr and by default resnet50. Wants a GPU."),
+    ] = False,
     allow_unknown: Annotated[
         bool | None,
         Option(
@@ -104,10 +108,12 @@ def adapt(
     from protoadapt.workflow import adapt as workflow
     from protoadapt.workflow.options import FeatureOptions, MethodOptions
 
+    if finetune:
+        method, backbone = method or "cpr", backbone or "resnet50"
     summary = workflow.adapt(
         OwnData(sources, target, root, score),
         out,
-        MethodOptions(method, _params(settings or []), allow_unknown, seed),
+        MethodOptions(method or DEFAULT_METHOD, _params(settings or []), allow_unknown, seed, finetune),
         FeatureOptions(
             backbone, weights, image_size, crop, precision.value, device, view_pairs, flip, skip_unreadable
         ),

@@ -1,5 +1,6 @@
 """Jobs on a Ray cluster."""
 
+import logging
 import os
 import socket
 from collections import deque
@@ -74,7 +75,9 @@ def connect(address: str) -> Cluster:
             place = urlsplit(address if "//" in address else f"//{address}")
             socket.create_connection((place.hostname, place.port or 0), CONNECT_SECONDS).close()
         # Workers run this very code, whatever they have installed: an experiment has its own snapshot.
-        ray.init(address, runtime_env={"py_modules": [str(Path(__file__).parent)]}, logging_level="error")
+        ray.init(
+            address, runtime_env={"py_modules": [str(Path(__file__).parent)]}, logging_level=logging.ERROR
+        )
     except (OSError, ValueError) as error:
         raise InputError(f"no Ray cluster answers at {address} (compute.ray_address): {error}") from error
     return Cluster()

@@ -177,3 +177,14 @@ def test_a_mistake_ends_the_process_with_one_line(tmp_path):
     command = [sys.executable, "-m", "protoadapt", "extract", str(tmp_path), "--out", str(tmp_path / "a.npz")]
     ended = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (1, f"error: {tmp_path} holds no images\n")
+
+
+def test_a_fine_tuned_model_carries_its_backbone(shell, tiny, store):
+    short = "--finetune -S steps=6 -S warmup=3 -S batch_size=6 -S last_blocks=2 -S backbone_rate=0.01"
+    shell.succeeds(f"adapt source target --out run {short}", tiny)
+    assert Path("run/model/backbone.safetensors").read_bytes() != Path("tiny.safetensors").read_bytes()
+    assert not list(store.glob("checkpoints/*"))
+    shell.succeeds("predict run target --out again.csv")
+    before, after = labels_in("run/predictions.csv"), labels_in("again.csv")
+    assert np.mean([before[path] == after[path] for path in before]) > 0.9
+    assert "mode of cpr" in shell.fails("adapt source target --out other --finetune --method spl", tiny)

@@ -55,7 +55,9 @@ class Embedded:
 class Embedder:
     """Holds every input to the origin and width of the first. Loads the backbone only if there are images."""
 
-    def __init__(self, recipe: Recipe, workers: Workers) -> None:
+    def __init__(self, recipe: Recipe, workers: Workers, quick: bool = False) -> None:
+        """If `quick`, a lone image goes past the cache, and all work stays in this process."""
+        self.quick = quick
         self.recipe = recipe
         self.workers = workers
         self.origin: dict[str, Any] = {}
@@ -117,8 +119,10 @@ class Embedder:
         stored = [table.features for table in tables]
         if len(tables) == len(inputs):
             return np.concatenate(stored), None, {}
-        # All images at once: single files would each scan the cache.
-        found = self._extractor.extract(list(filter(None, files)), 0 if tables else view_pairs, flip)
+        if self.quick and len(files) == 1:
+            found = self._extractor.extract_one(files[0])
+        else:  # all inputs at once: each call scans the cache
+            found = self._extractor.extract(list(filter(None, files)), 0 if tables else view_pairs, flip)
         name = next(str(each.path) for each in inputs if isinstance(each.content, ImageSet))
         self.require_alike(name, {}, found.features.shape[1])
         if not tables:
@@ -131,8 +135,10 @@ class Embedder:
 
     @cached_property
     def _extractor(self) -> "Extractor":
-        from protoadapt.features.spread import extractor_for  # loads PyTorch
+        from protoadapt.features.spread import Extractor, extractor_for  # loads PyTorch
 
+        if self.quick:
+            return Extractor(self.recipe, self.workers.device)
         return extractor_for(self.recipe, self.workers)
 
 

@@ -3,8 +3,12 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from protoadapt.errors import InputError
 from protoadapt.features.recipe import Recipe
 from protoadapt.storage import code_fingerprint
+
+PAPER_STEPS = 10_000
+OPTIONS = ("backbone_rate", "last_blocks", "compile")
 
 
 @dataclass(frozen=True)
@@ -25,8 +29,12 @@ class Setup:
     device: str = field(default="auto", compare=False)
     checkpoint_seconds: float = field(default=60, compare=False)
 
+    def __post_init__(self) -> None:
+        if not self.recipe.crop:
+            raise InputError("fine-tuning trains on random crops, so it needs the crop turned on")
+
     def options(self) -> dict[str, float | int | bool]:
-        return {name: getattr(self, name) for name in ("backbone_rate", "last_blocks", "compile")}
+        return {name: getattr(self, name) for name in OPTIONS}
 
     def identity(self) -> list:
         """With the frozen features, which stand for the backbone's weights, all that decides a result."""

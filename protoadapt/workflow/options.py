@@ -12,6 +12,7 @@ from protoadapt.datasets.inputs import Input
 from protoadapt.errors import InputError
 from protoadapt.features.own import RECIPE_KEYS, Embedded, Embedder, require_readable
 from protoadapt.features.recipe import Recipe
+from protoadapt.finetuning import OPTIONS, PAPER_STEPS, Setup
 from protoadapt.methods import METHODS, estimator_class
 from protoadapt.parallel import Workers
 from protoadapt.workflow import DEFAULT_BACKBONE, DEFAULT_METHOD
@@ -73,19 +74,39 @@ class MethodOptions:
     Attributes:
         params: the estimator's arguments; text is converted to the type that each has.
         allow_unknown: None leaves it to the method.
+        finetune: train the backbone too. `params` may then hold the options of that as well.
     """
 
     name: str = DEFAULT_METHOD
     params: Mapping[str, Any] = field(default_factory=dict)
     allow_unknown: bool | None = None
     seed: int = 0
+    finetune: bool = False
+
+    def tuning_options(self) -> dict[str, Any]:
+        accepted = inspect.signature(Setup).parameters
+        given = (name for name in OPTIONS if self.finetune and name in self.params)
+        options = {name: self._converted(name, self.params[name], accepted) for name in given}
+        for name, value in options.items():
+            if not value >= 0:
+                raise InputError(f"{name} must be at least 0, not {value}")
+        return options
 
     def estimator(self) -> "Adapter":
         if self.name not in METHODS:
             raise InputError(f"there is no method {self.name!r}; choose from {', '.join(METHODS)}")
         make = estimator_class(self.name)
         accepted = inspect.signature(make).parameters
-        arguments = {name: self._converted(name, value, accepted) for name, value in self.params.items()}
+        tuning = self.tuning_options()
+        arguments = {
+            name: self._converted(name, value, accepted)
+            for name, value in self.params.items()
+            if name not in tuning
+        }
+        if self.finetune:
+            if self.name != "cpr":
+                raise InputError(f"--finetune is a mode of cpr, not of {self.name}")
+            arguments = {"steps": PAPER_STEPS} | arguments | {"dimensions": 0}
         if "random_state" in accepted:
             arguments.setdefault("random_state", self.seed)
         if self.allow_unknown is not None:

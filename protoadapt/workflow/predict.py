@@ -25,7 +25,9 @@ class Predictor:
     def __init__(self, model: Model, options: FeatureOptions) -> None:
         self.model = model
         self._options = replace(options, weights=options.weights or model.weights)
-        self._embedder = Embedder(self._options.recipe(model.origin), Workers(device=options.device))
+        self._embedder = Embedder(
+            self._options.recipe(model.origin), Workers(device=options.device), quick=True
+        )
         self._embedder.require_alike("the model", model.origin, model.estimator.n_features_in_)
 
     def label(self, inputs: Sequence[Input]) -> Labelled:

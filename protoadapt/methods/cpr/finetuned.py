@@ -1,6 +1,6 @@
 """Training CPR's points and the backbone together, as in section 4.1 of the paper."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,9 +82,7 @@ class FineTuning:
     def finish(self) -> np.ndarray:
         """Label the target with the last step's model. Returns the target's features."""
         self._adopt_target_statistics()
-        features = np.concatenate(
-            [self._features(self.backbone, batch).cpu().numpy() for batch in self._plain_target()]
-        )
+        features = self.features_of(self.images.target)
         self.trainer.finish(self.estimator, 0)
         if not np.isfinite(features).all():
             raise InputError("the fine-tuned backbone gives NaN; lower backbone_rate")
@@ -97,6 +95,11 @@ class FineTuning:
                 f"{labels[counts.argmax()].item()!r}. Lower backbone_rate, or train fewer last_blocks."
             )
         return features
+
+    @torch.no_grad()
+    def features_of(self, pixels: Pixels) -> np.ndarray:
+        batches = self._plain_batches(pixels, np.arange(len(pixels)))
+        return np.concatenate([self._features(self.backbone, batch).cpu().numpy() for batch in batches])
 
     def _batch(self, random: np.random.Generator) -> Batch:
         size, crop = self.config.batch_size, (self.images.size, self.images.flip)
@@ -111,14 +114,13 @@ class FineTuning:
         features = torch.cat([self._features(self.forward, source), self._features(self.forward, views)])
         return Batch(normalize(features)[None], augment.to_device(self.codes[source_rows], self.device)[None])
 
-    def _features(self, network: nn.Module, images: Tensor) -> Tensor:
+    def _features(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
         with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, self.bf16):
             return network(images)
 
-    def _plain_target(self, order: np.ndarray | None = None) -> Iterator[Tensor]:
-        order = np.arange(len(self.images.target)) if order is None else order
+    def _plain_batches(self, pixels: Pixels, order: np.ndarray) -> Iterator[Tensor]:
         for block in blocks(len(order), EVALUATION_BATCH):
-            yield augment.centre_view(self.images.target[order[block]], self.images.size)
+            yield augment.centre_view(pixels[order[block]], self.images.size)
 
     def _adopt_target_statistics(self) -> None:
         """BatchNorm's running means mix both domains, though in training the target had its own."""
@@ -133,7 +135,7 @@ class FineTuning:
             whole_batches = np.resize(
                 np.random.default_rng(0).permutation(count), count - count % -EVALUATION_BATCH
             )
-            for batch in self._plain_target(whole_batches):
+            for batch in self._plain_batches(self.images.target, whole_batches):
                 self._features(self.backbone, batch)
         self.backbone.eval()
 
