@@ -18,8 +18,9 @@ from perf.extraction import files_of, office31_sample
 from protoadapt.datasets.inputs import read_input
 from protoadapt.features.backbones import load_backbone
 from protoadapt.features.cache import FeatureCache
-from protoadapt.features.extract import PLAIN, Extractor
+from protoadapt.features.extract import Extractor
 from protoadapt.features.recipe import Recipe
+from protoadapt.features.views import PLAIN
 from protoadapt.workflow import DEFAULT_BACKBONE
 from protoadapt.workflow.model import load_model
 from protoadapt.workflow.options import FeatureOptions
@@ -65,11 +66,12 @@ def time_rerun() -> None:
                 "--out",
                 f"{scratch}/run",
             ]
-            time, memory, _ = measure([sys.executable, "-c", UNTIL_ADAPTATION, "adapt", *arguments])
-            print(
-                f"  200,000 cached files, {backbone}: {time:.1f} s before adaptation, {memory:.1f} GB",
-                flush=True,
-            )
+            for attempt in ("first", "second"):  # the first may find the files on disk, not in memory
+                time, memory, _ = measure([sys.executable, "-c", UNTIL_ADAPTATION, "adapt", *arguments])
+                print(
+                    f"  200,000 cached files, {backbone}, {attempt} rerun: {time:.1f} s, {memory:.1f} GB",
+                    flush=True,
+                )
 
 
 def time_predict() -> None:
@@ -91,7 +93,7 @@ def time_predict() -> None:
         )
         predictor = Predictor(load_model(Path(scratch, "run")), FeatureOptions())
     plain, image = load_backbone(Recipe(DEFAULT_BACKBONE)), torch.zeros(1, 3, 224, 224, dtype=torch.uint8)
-    passes = {"plain fp32": plain, "our own optimised": Extractor(Recipe(DEFAULT_BACKBONE), "cpu")._model}
+    passes = {"plain fp32": plain, "optimised": Extractor(Recipe(DEFAULT_BACKBONE), "cpu")._model}
     ours = np.median(
         [seconds(partial(lambda path: predictor.label([read_input(path)]), Path(file))) for file in files]
     )

@@ -84,7 +84,7 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(files, tiny_recipe, store,
 
 def test_a_table_too_large_for_memory_holds_the_same(files, tiny_recipe, monkeypatch):
     in_memory = Extractor(tiny_recipe).extract(files, view_pairs=1)
-    monkeypatch.setattr("protoadapt.features.extract.MAX_BYTES_IN_MEMORY", 0)
+    monkeypatch.setattr("protoadapt.features.views.MAX_BYTES_IN_MEMORY", 0)
     mapped = Extractor(tiny_recipe).extract(files, view_pairs=1)
     assert isinstance(mapped.features.base, np.memmap)
     assert mapped.views.tobytes() == in_memory.views.tobytes()

@@ -34,7 +34,7 @@ def test_the_file_lists_every_hyperparameter_at_the_estimators_default(method, l
     [
         ("k: 0", "k must be a whole number of at least 1, not 0"),
         ("k: five", "k is 'five'"),
-        ("k: true", "k is True"),
+        ("k: true", "k is 'True'"),
         ("iteratons: 3", r"no param iteratons \(did you mean iterations\?\)"),
         ("cpr: {lamb: 3}", r"no param cpr.lamb \(did you mean lam\?\)"),
         ("cpr: {warmup: 2000}", "cpr.warmup .* nothing is adapted"),

@@ -1,7 +1,5 @@
 """From image files to features, through the cache."""
 
-import math
-import tempfile
 import threading
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -20,26 +18,17 @@ from protoadapt.features.backbones import Backbone, load_backbone
 from protoadapt.features.cache import FeatureCache
 from protoadapt.features.images import load_square
 from protoadapt.features.recipe import Recipe
+from protoadapt.features.views import PLAIN, View, ViewTable
 from protoadapt.hardware import DTYPES, choose_device, choose_precision, one_thread, single_core_threads
 from protoadapt.parallel import in_order
-from protoadapt.storage import file_hash, fingerprint, store_folder
+from protoadapt.storage import file_hash, fingerprint
 
 # Raise these when a change to decoding or to augmentation changes pixels, or stale features will be served.
 DECODING_VERSION = 1
 AUGMENTATION_VERSION = 1
 
 CPU_BATCH = 4  # its activations stay in a core's cache
-MAX_BYTES_IN_MEMORY = 2 << 30
 GPU_BYTES_A_PIXEL = 4096  # a generous bound on the activations of the usual backbones
-
-
-class View(NamedTuple):
-    kind: str  # plain, weak or strong
-    number: int = 0
-    flip: bool = False
-
-
-PLAIN = View("plain")
 
 
 class Image(NamedTuple):
@@ -99,7 +88,7 @@ class Extractor:
         ]
         caches = {view: FeatureCache(self._cache_key(view)) for view in views}
         rows_of, unreadable = _rows_by_content(files)
-        table = _Table(len(files), views)
+        table = ViewTable(len(files), views)
         cached: dict[View, set[str]] = {view: set() for view in views}
         for view, cache in caches.items():
             for image_hash, vector in cache.find(rows_of):
@@ -212,38 +201,6 @@ class Extractor:
         draws = np.stack([np.random.default_rng(seed).random(augment.DRAWS) for seed in seeds])
         render = augment.weak_view if view.kind == "weak" else augment.strong_view
         return render(pixels, draws, self.recipe.image_size, view.flip)
-
-
-class _Table:
-    """The output arrays, allocated when the first vector shows their width."""
-
-    def __init__(self, rows: int, views: list[View]) -> None:
-        self.plain = np.empty((rows, 0), np.float32)
-        self.augmented = np.empty((rows, len(views) // 2, 2, 0), np.float32)
-
-    def put(self, rows: list[int], view: View, vector: np.ndarray) -> None:
-        if not self.plain.shape[1]:
-            self.plain, self.augmented = (
-                _unfilled((*array.shape[:-1], len(vector))) for array in (self.plain, self.augmented)
-            )
-        destination = (
-            self.plain if view == PLAIN else self.augmented[:, view.number, int(view.kind == "strong")]
-        )
-        for row in rows:
-            destination[row] = vector
-
-
-def _unfilled(shape: tuple[int, ...]) -> np.ndarray:
-    """NaNs. A large array is backed by a nameless file in the store, so that memory stays flat."""
-    size = 4 * math.prod(shape)
-    if size <= MAX_BYTES_IN_MEMORY:
-        return np.full(shape, np.nan, np.float32)
-    with tempfile.TemporaryFile(dir=store_folder("features")) as file:
-        # Written out first: through the map, a full disk would kill the process.
-        chunk = np.full(1 << 20, np.nan, np.float32).tobytes()
-        file.writelines(chunk for _ in range(0, size, len(chunk)))
-        file.flush()
-        return np.asarray(np.memmap(file, np.float32, shape=shape))
 
 
 def _rows_by_content(files: Sequence[str]) -> tuple[dict[str, list[int]], dict[int, str]]:
