@@ -13,7 +13,11 @@ from protoadapt.reproduction.published import Cell, Published, read_corrected
 
 AVERAGE = "Avg"
 PAPER_NAMES = {"OURS": "mncp", "OVA": "ovanet"}
-DISPLAY_NAMES = {name: method.class_name for name, method in METHODS.items()} | {"mncp": "mNCP"}
+DISPLAY_NAMES = {name: method.class_name for name, method in METHODS.items()} | {
+    "mncp": "mNCP",
+    "consensus": "consensus",
+    "threshold": "threshold",
+}
 
 
 class Row(NamedTuple):
