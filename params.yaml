@@ -62,6 +62,11 @@ finetune:
 
 consensus:
   allow_unknown: true  # false if every target image belongs to a source class
+  clusterings: 16  # that vote on what is unknown
+  rounds: 10  # of easy-to-hard self-training
+  neighbours: 8  # that each target row is averaged with
+  dimensions: 256  # of the joint PCA
+  max_anchors: 5000  # rows of each domain to adapt on; the others follow their nearest anchors
 
 jda:
   dimensions: 30  # of the subspace

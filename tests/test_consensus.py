@@ -65,7 +65,7 @@ def test_a_seed_fixes_the_result(universal: Consensus) -> None:
     assert np.array_equal(again.confidence_, universal.confidence_)
 
 
-@pytest.mark.parametrize("params", [{"rounds": 0}, {"neighbours": -1}, {"allow_unknown": "no"}])
+@pytest.mark.parametrize("params", [{"rounds": -1}, {"neighbours": -1}, {"allow_unknown": "no"}])
 def test_refuses_a_bad_param(params: dict) -> None:
     with pytest.raises(InputError, match=next(iter(params))):
         Consensus(**params).fit(SOURCE, LABELS, X_target=TARGET)

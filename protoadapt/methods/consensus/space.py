@@ -1,4 +1,4 @@
-"""The spaces in which rows are compared: a joint PCA, and whitenings of it."""
+"""The space in which rows are compared: a joint PCA, a centre for each domain, and whitening."""
 
 import numpy as np
 from scipy import linalg
@@ -6,6 +6,8 @@ from scipy import linalg
 from protoadapt.methods.prototypes import TINY, group_sums, principal_axes, unit
 
 POWER_ITERATIONS = 2
+# Over this range of `offset_share` in `domain_centres`, an offset turns from shift into class make-up.
+LOPSIDED = (0.25, 0.4)
 
 
 def root_normalised(rows: np.ndarray) -> np.ndarray:
@@ -23,14 +25,36 @@ def leading_axes(centred: np.ndarray, count: int, random: np.random.Generator) -
     return axes @ principal_axes(centred @ axes, count)
 
 
-def group_means(rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
-    """(count, d); zero for an empty group."""
-    return group_sums(rows, groups, count, 1 / np.bincount(groups)[groups])
+def domain_centres(
+    source: np.ndarray, codes: np.ndarray, target: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The points to subtract from each domain, which takes out most of the shift between them.
+
+    They are the two means, unless the target is mostly one class: its own mean would erase that class.
+    """
+    source_mean = source.mean(axis=0)
+    # The mean of a handful of rows says more about their classes than about their domain.
+    offset = (target.mean(axis=0) - source_mean) * (len(target) / (len(target) + 1))
+    class_axes = principal_axes(group_means(source, codes) - source_mean, codes.max() + 1)
+    along_classes = class_axes @ (offset @ class_axes)
+    energy = offset @ offset + (target @ class_axes).var(axis=0).sum()
+    offset_share = along_classes @ along_classes / (energy + TINY)
+    return source_mean, source_mean + offset - ramp(offset_share, LOPSIDED) * along_classes
+
+
+def ramp(value: float, between: tuple[float, float]) -> float:
+    """0 up to the first bound, 1 from the second, and linear in between."""
+    return float(np.interp(value, between, (0, 1)))
+
+
+def group_means(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The mean of each group's rows; zero for an empty group."""
+    return group_sums(rows, groups, groups.max() + 1, 1 / np.bincount(groups)[groups])
 
 
 def residuals(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Each row less the mean of its group."""
-    return rows - group_means(rows, groups, groups.max() + 1)[groups]
+    return rows - group_means(rows, groups)[groups]
 
 
 def scatter(differences: np.ndarray) -> np.ndarray:
