@@ -6,9 +6,11 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from protoadapt.datasets.catalogue import catalogue
+from protoadapt.datasets.feature_files import FeatureSet
 from protoadapt.datasets.obtain import obtain
 from protoadapt.evaluation.tasks import Task, tasks_of
 from protoadapt.features.dataset import dataset_features
@@ -47,11 +49,16 @@ def measure(
     return elapsed, peak / 1e9, output
 
 
-def real_tasks(name: str, setting: str, view_pairs: int = 0) -> list[Task]:
-    """With ResNet50 features, extracted if the store lacks them."""
+@cache
+def real_table(name: str, backbone: str, view_pairs: int = 0) -> FeatureSet:
+    """Extracted if the store lacks it."""
     dataset = catalogue()[name]
-    table = dataset_features(obtain(dataset), Recipe(), view_pairs=view_pairs, flip=dataset.flip)
-    return tasks_of(dataset, table, dataset.splits[setting])
+    return dataset_features(obtain(dataset), Recipe(backbone), view_pairs=view_pairs, flip=dataset.flip)
+
+
+def real_tasks(name: str, setting: str, view_pairs: int = 0, backbone: str = "resnet50") -> list[Task]:
+    dataset = catalogue()[name]
+    return tasks_of(dataset, real_table(name, backbone, view_pairs), dataset.splits[setting])
 
 
 def print_heading(title: str) -> None:

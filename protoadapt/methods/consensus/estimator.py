@@ -7,7 +7,7 @@ from protoadapt.errors import InputError
 from protoadapt.methods.base import UNKNOWN, Adapter, Labelling
 from protoadapt.methods.consensus.discovery import absent_classes, candidate_classes
 from protoadapt.methods.consensus.gate import judge
-from protoadapt.methods.consensus.graph import nearest
+from protoadapt.methods.consensus.graph import closeness_to_others, nearest
 from protoadapt.methods.consensus.self_training import self_train
 from protoadapt.methods.consensus.space import domain_centres, leading_axes, root_normalised
 from protoadapt.methods.consensus.view import Domains
@@ -17,8 +17,9 @@ from protoadapt.methods.prototypes import best, blocks, unit
 NO_GROUP = -1
 FREE_PER_CLASS = 2.5
 CONSULTED_ANCHORS = 3
-MIN_REACH = 0.3
-TRUSTED_REACH = (0.6, 1.0)  # as shares of the usual cosine between neighbouring anchors
+BELOW_ANY_MARGIN = -10.0
+REACH_QUANTILE, MIN_REACH = 0.1, 0.3  # of the cosines between neighbouring anchors
+TRUSTED_REACH = (0.6, 1.0)  # as shares of that
 LONE_CUT = 0.5  # as a share of the usual cosine from a known anchor to its class
 COSINE_NOISE = 1e-5  # of float32
 LABEL_SOFTNESS, GATE_SOFTNESS = 0.08, 0.2  # of the confidence, as shares of a good match
@@ -81,14 +82,14 @@ class Consensus(Adapter):
         domains = self._fit_space(source, codes, target, random)
         view = domains.first_view()
         votes = vote(view, self.clusterings, FREE_PER_CLASS, random)
-        gate = judge(view, votes, self.allow_unknown and target is not source)
-        known = gate.evidence >= gate.cut
+        self.anchor_margins_, self.scale_, self.openness_ = judge(view, votes)
+        self.least_margin_ = 0.0 if self.allow_unknown and target is not source else BELOW_ANY_MARGIN
+        known = self.anchor_margins_ >= min(self.least_margin_, self.anchor_margins_.max())
         labels = self_train(domains, view, votes, known, self.rounds, random)
 
-        self.anchor_evidence_, self.cut_, self.scale_, self.openness_ = gate
         self.metric_, self.prototypes_, self.anchors_, _ = labels.view
         self.anchor_scores_ = labels.scores.astype(np.float32)
-        self.reach_ = _usual_reach(self.anchors_)
+        self.reach_ = max(float(np.quantile(closeness_to_others(self.anchors_), REACH_QUANTILE)), MIN_REACH)
         self.lone_cut_ = LONE_CUT * float(np.median((self.anchors_[known] @ self.prototypes_.T).max(axis=1)))
         found, confidence = self._classify(target)
 
@@ -121,16 +122,16 @@ class Consensus(Adapter):
         return unit((reduced - self.centre_) @ self.metric_)
 
     def _verdicts(self, embedded: np.ndarray) -> Labelling:
-        scores, evidence = self._consult_anchors(embedded)
+        scores, margins = self._consult_anchors(embedded)
         codes, label_confidence = best(softmax(scores / (LABEL_SOFTNESS * self.scale_), axis=1))
-        # Weak evidence foretells a wrong label even where nothing may be rejected.
-        known_confidence = expit((evidence - max(self.cut_, 0)) / (GATE_SOFTNESS * self.scale_))
-        known = evidence >= self.cut_
+        # A small margin foretells a wrong label even where nothing may be rejected.
+        known_confidence = expit(margins / (GATE_SOFTNESS * self.scale_))
+        known = margins >= self.least_margin_
         confidence = np.where(known, label_confidence * known_confidence, 1 - known_confidence)
         return np.where(known, codes, UNKNOWN), confidence
 
     def _consult_anchors(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Class scores and evidence by inverse distance, so that an anchor gets its own back."""
+        """Class scores and margins by inverse distance, so that an anchor gets its own back."""
         closest, cosines = nearest(embedded, self.anchors_, min(CONSULTED_ANCHORS, len(self.anchors_)))
         weights = 1 / np.maximum(1 - cosines, COSINE_NOISE)
         # A row far from every anchor, as after a tiny target, falls back on its own cosines.
@@ -138,9 +139,8 @@ class Consensus(Adapter):
         weights *= trust / weights.sum(axis=1, keepdims=True)
         own = embedded @ self.prototypes_.T
         scores = np.einsum("na,nak->nk", weights, self.anchor_scores_[closest]) + (1 - trust) * own
-        # Nothing like it was judged, so it gets no benefit of the doubt from a closed target.
-        alone = (1 - trust[:, 0]) * (own.max(axis=1) - self.lone_cut_ + max(self.cut_, 0))
-        return scores, (weights * self.anchor_evidence_[closest]).sum(axis=1) + alone
+        alone = (1 - trust[:, 0]) * (own.max(axis=1) - self.lone_cut_)
+        return scores, (weights * self.anchor_margins_[closest]).sum(axis=1) + alone
 
     def _groups(
         self,
@@ -165,12 +165,6 @@ class Consensus(Adapter):
         largest_first = np.argsort(-np.bincount(groups[rejected]), kind="stable")
         groups[rejected] = np.argsort(largest_first)[groups[rejected]]
         return groups
-
-
-def _usual_reach(anchors: np.ndarray) -> float:
-    """The cosine to the nearest other anchor that nine anchors in ten exceed."""
-    _, cosines = nearest(anchors, anchors, min(2, len(anchors)))
-    return max(float(np.quantile(cosines[:, -1], 0.1)), MIN_REACH)
 
 
 def _sample_of_each_class(codes: np.ndarray, total: int, random: np.random.Generator) -> np.ndarray:

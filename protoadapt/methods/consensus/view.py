@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protoadapt.methods.consensus.graph import neighbour_graph, smoothed
+from protoadapt.methods.consensus.graph import neighbour_graph, smoothed, trust_in_neighbours
 from protoadapt.methods.consensus.space import group_means, residuals, scatter, whitening
 from protoadapt.methods.prototypes import unit
 
@@ -38,6 +38,7 @@ class Domains:
         # In a tiny target, further neighbours would be of other classes.
         rows_a_class = (len(target) - 1) // len(self.class_means)
         self.neighbours = min(neighbours, rows_a_class, len(target) // ROWS_A_NEIGHBOUR)
+        self.trust = trust_in_neighbours(source, codes)
         self.local_scatter = scatter(target - neighbour_graph(target, self.neighbours) @ target)
 
     def first_view(self) -> View:
@@ -53,5 +54,5 @@ class Domains:
         nuisance = scatter(within_classes) + recipe.local_weight * self.local_scatter
         metric = whitening(nuisance, recipe.shrinkage)
         rows = unit(self.target @ metric)
-        smooth = smoothed(rows, neighbour_graph(rows, self.neighbours), recipe.hops)
+        smooth = smoothed(rows, neighbour_graph(rows, self.neighbours), recipe.hops, self.trust)
         return View(metric, unit(self.class_means @ metric), rows, smooth)

@@ -1,0 +1,173 @@
+"""Seeded tasks with awkward class splits, sizes and shifts, drawn from the real data."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from itertools import combinations, cycle, islice, permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from perf.common import real_table, real_tasks
+from perf.shifts import shifted_features
+from protoadapt.datasets.feature_files import FeatureSet
+from protoadapt.features.recipe import Recipe
+
+
+class Case(NamedTuple):
+    source: np.ndarray
+    labels: np.ndarray
+    target: np.ndarray
+    truth: np.ndarray
+
+    @property
+    def is_new(self) -> np.ndarray:
+        return ~np.isin(self.truth, self.labels)
+
+    def only(
+        self, source: np.ndarray | slice = slice(None), target: np.ndarray | slice = slice(None)
+    ) -> "Case":
+        return Case(self.source[source], self.labels[source], self.target[target], self.truth[target])
+
+
+Change = Callable[[Case, np.random.Generator], Case]
+
+
+@cache
+def table_of(name: str, backbone: str) -> FeatureSet:
+    if name == "shifts":
+        return shifted_features(Recipe(backbone))
+    if name in MANY_CLASSES:
+        return MANY_CLASSES[name](real_table("office31", backbone))
+    return real_table(name, backbone)
+
+
+def shuffled_copies(table: FeatureSet, copies: int = 5, each: int = 25) -> FeatureSet:
+    """More classes than the data has: each copy, with its features in another order, is new classes."""
+    random = np.random.default_rng(0)
+    kept = _of_each_class(np.char.add(table.domains, table.labels), lambda _: each, random)
+    return replace(
+        table,
+        features=np.vstack([random.permutation(table.features[kept], axis=1) for _ in range(copies)]),
+        labels=np.concatenate([np.char.add(table.labels[kept], str(copy)) for copy in range(copies)]),
+        domains=np.tile(table.domains[kept], copies),
+    )
+
+
+def pairs_as_classes(table: FeatureSet, classes: int = 130, each: int = 15) -> FeatureSet:
+    """Classes that overlap: each is a pair of real ones, and a sample is the sum of two images."""
+    random, features, labels, domains = np.random.default_rng(0), [], [], []
+    for pair in random.permutation(list(combinations(np.unique(table.labels), 2)))[:classes]:
+        for domain in np.unique(table.domains):
+            pools = (np.flatnonzero((table.labels == name) & (table.domains == domain)) for name in pair)
+            features.append(sum(table.features[random.choice(pool, each)] for pool in pools))
+            labels += ["+".join(pair)] * each
+            domains += [domain] * each
+    return replace(table, features=np.vstack(features), labels=np.array(labels), domains=np.array(domains))
+
+
+MANY_CLASSES: dict[str, Callable[[FeatureSet], FeatureSet]] = {
+    "copies": shuffled_copies,
+    "pairs": pairs_as_classes,
+}
+
+
+def standard(name: str, setting: str, backbone: str, seed: int) -> Iterator[Case]:
+    return (Case(*task.problem(False)[:3], task.truth) for task in real_tasks(name, setting, 0, backbone))
+
+
+def drawn(
+    name: str, split: tuple[int, int, int], count: int, backbone: str, seed: int, change: Change | None = None
+) -> Iterator[Case]:
+    """`count` tasks that take the pairs of domains in turn. Each draws its own shared and private classes."""
+    table, random = table_of(name, backbone), np.random.default_rng([seed, *split])
+    for source, target in islice(cycle(permutations(np.unique(table.domains), 2)), count):
+        shared, source_only, target_only, _ = np.split(
+            random.permutation(np.unique(table.labels)), np.cumsum(split)
+        )
+        first = (table.domains == source) & np.isin(table.labels, [*shared, *source_only])
+        second = (table.domains == target) & np.isin(table.labels, [*shared, *target_only])
+        case = Case(table.features[first], table.labels[first], table.features[second], table.labels[second])
+        yield change(case, random) if change else case
+
+
+def few_sources(each: int, case: Case, random: np.random.Generator) -> Case:
+    return case.only(source=_of_each_class(case.labels, lambda _: each, random))
+
+
+def small_target(size: int, case: Case, random: np.random.Generator) -> Case:
+    return case.only(target=random.permutation(len(case.truth))[:size])
+
+
+def long_tailed(case: Case, random: np.random.Generator) -> Case:
+    """Each class keeps from all to a tenth of its images, and not the same share in both domains."""
+
+    def size(available: int) -> int:
+        return max(2, round(available * 0.1 ** random.random()))
+
+    return case.only(_of_each_class(case.labels, size, random), _of_each_class(case.truth, size, random))
+
+
+def unknown_share(share: float, case: Case, random: np.random.Generator) -> Case:
+    new, old = (random.permutation(np.flatnonzero(rows)) for rows in (case.is_new, ~case.is_new))
+    total = min(len(new) / share, len(old) / (1 - share))
+    return case.only(target=np.append(new[: round(total * share)], old[: round(total * (1 - share))]))
+
+
+def _of_each_class(labels: np.ndarray, size: Callable[[int], int], random: np.random.Generator) -> np.ndarray:
+    members = (np.flatnonzero(labels == name) for name in np.unique(labels))
+    return np.concatenate([random.permutation(rows)[: size(len(rows))] for rows in members])
+
+
+UNIVERSAL, OPEN, CLOSED, PARTIAL = (10, 10, 11), (10, 0, 11), (20, 0, 0), (10, 21, 0)
+office = partial(partial, drawn, "office31")
+
+# Each suite maps a row's title to a function of the backbone and the seed.
+SUITES: dict[str, dict[str, Callable[[str, int], Iterator[Case]]]] = {
+    "standard": {
+        f"Office-31 {setting}": partial(standard, "office31", setting)
+        for setting in ("universal", "open", "closed", "partial")
+    },
+    "random": {
+        "Office-31 universal, random splits": office(UNIVERSAL, 24),
+        "Office-31 open, random splits": office(OPEN, 24),
+        "Office-31 partial, random splits": office(PARTIAL, 6),
+    },
+    "other": {
+        f"{name} {setting}": partial(standard, name, setting)
+        for name, settings in {
+            "digits": ("universal", "open", "closed"),
+            "office_caltech10": ("universal", "open", "closed"),
+            "office_caltech10_surf": ("closed",),
+        }.items()
+        for setting in settings
+    },
+    "shifts": {
+        "large shifts, universal 3/2/2": partial(drawn, "shifts", (3, 2, 2), 24),
+        "large shifts, open 4/0/3": partial(drawn, "shifts", (4, 0, 3), 24),
+        "large shifts, closed 7/0/0": partial(drawn, "shifts", (7, 0, 0), 12),
+        "SURF, universal 4/3/3": partial(drawn, "office_caltech10_surf", (4, 3, 3), 12),
+    },
+    "stress": {
+        "2 classes, closed": office((2, 0, 0), 12),
+        "2 classes and 3 new": office((2, 0, 3), 12),
+        "100 classes, closed": partial(drawn, "copies", (100, 0, 0), 6),
+        "100 classes, universal 60/40/30": partial(drawn, "copies", (60, 40, 30), 6),
+        "100 overlapping classes, closed": partial(drawn, "pairs", (100, 0, 0), 6),
+        "100 overlapping classes, universal": partial(drawn, "pairs", (60, 40, 30), 6),
+        "long tails, closed": office(CLOSED, 6, change=long_tailed),
+        "long tails, universal": office(UNIVERSAL, 12, change=long_tailed),
+        "5 source images a class, closed": office(CLOSED, 6, change=partial(few_sources, 5)),
+        "5 source images a class, universal": office(UNIVERSAL, 12, change=partial(few_sources, 5)),
+        "1 source image a class, closed": office(CLOSED, 6, change=partial(few_sources, 1)),
+        "target of 20 images, closed": office(CLOSED, 24, change=partial(small_target, 20)),
+        "target of 20 images, universal": office(UNIVERSAL, 24, change=partial(small_target, 20)),
+        "target of one class": office((1, 9, 0), 12),
+        **{
+            f"{share:.0%} unknown": office((10, 5, 16), 12, change=partial(unknown_share, share))
+            for share in (0.05, 0.1, 0.25, 0.75, 0.9)
+        },
+        "10 classes and 1 new": office((10, 0, 1), 12),
+        "no shared class": office((0, 10, 10), 6),
+    },
+}

@@ -1,0 +1,66 @@
+"""Domains far from photographs, made from Office-Caltech10's images. No image is in two of them."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageFilter, ImageOps
+from scipy import ndimage
+
+from protoadapt.datasets.catalogue import catalogue
+from protoadapt.datasets.feature_files import FeatureSet
+from protoadapt.datasets.obtain import ImageSet, obtain
+from protoadapt.features.extract import Extractor
+from protoadapt.features.images import load_square
+from protoadapt.features.recipe import Recipe
+from protoadapt.storage import store_folder
+
+SIDE = 256
+
+
+def outlines(image: Image.Image) -> np.ndarray:
+    """Marks the thin lines along which brightness changes fastest."""
+    grey = np.asarray(image.convert("L"), np.float32)
+    slope = ndimage.gaussian_gradient_magnitude(grey, 2.5)
+    crest = ndimage.gaussian_laplace(slope, 1) < -0.02 * slope
+    return crest & (slope > np.quantile(slope, 0.85))
+
+
+def drawing(image: Image.Image) -> Image.Image:
+    return Image.fromarray(~outlines(image))
+
+
+def cartoon(image: Image.Image) -> Image.Image:
+    flat = ImageOps.posterize(image.filter(ImageFilter.MedianFilter(7)), 2)
+    return Image.fromarray(np.where(outlines(image)[..., None], 0, np.asarray(flat)))
+
+
+def blurred(image: Image.Image) -> Image.Image:
+    return image.filter(ImageFilter.GaussianBlur(5))
+
+
+# The original domains that each is made from, the half of their images that it takes, and how.
+DOMAINS: dict[str, tuple[list[str], int, Callable[[Image.Image], Image.Image]]] = {
+    "photograph": (["caltech", "webcam"], 0, Image.Image.copy),
+    "cartoon": (["caltech", "webcam"], 1, cartoon),
+    "drawing": (["amazon", "dslr"], 0, drawing),
+    "blurred": (["amazon", "dslr"], 1, blurred),
+}
+
+
+def shifted_features(recipe: Recipe) -> FeatureSet:
+    originals = obtain(catalogue()["office_caltech10"])
+    rows = []
+    for domain, (names, half, restyle) in DOMAINS.items():
+        for name in names:
+            original = originals[name]
+            assert isinstance(original, ImageSet)
+            for number in range(half, len(original.labels), 2):
+                path = Path(store_folder("shifts"), f"{domain}-{name}-{number}.png")
+                if not path.exists():
+                    image = Image.fromarray(load_square(original.files()[number], SIDE))
+                    restyle(image).save(path.with_suffix(".part"), "PNG")
+                    path.with_suffix(".part").rename(path)
+                rows.append((original.labels[number], str(path), domain))
+    labels, paths, domains = map(np.array, zip(*rows, strict=True))
+    return FeatureSet(Extractor(recipe).extract(paths.tolist()).features, labels, paths, domains)
