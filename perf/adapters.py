@@ -1,4 +1,4 @@
-"""Accuracy and time on Office-31 closed, beside skada's adapters with their default settings."""
+"""Accuracy and time on Office-31 closed, beside skada's adapters, untuned."""
 
 import warnings
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from protoadapt.methods.base import Problem
 ADAPTERS = {
     "CORAL": skada.CORALAdapter,
     "SubspaceAlignment": partial(skada.SubspaceAlignmentAdapter, n_components=128),
-    "LinearOTMapping": skada.LinearOTMappingAdapter,
+    "LinearOTMapping": partial(skada.LinearOTMappingAdapter, reg=1e-3),  # the covariances are singular
     "OTMapping": skada.OTMappingAdapter,
     "DiscriminatorReweight": skada.DiscriminatorReweightAdapter,
 }
@@ -27,10 +27,11 @@ def with_skada(name: str, problem: Problem) -> np.ndarray:
     domain = np.repeat([1, -1], [len(problem.X), len(problem.X_target)])
     classifier = LogisticRegression().set_fit_request(sample_weight=True)
     pipeline = skada.make_da_pipeline(ADAPTERS[name](), classifier)
+    rows = np.concatenate([problem.X, problem.X_target], dtype=float if name == "LinearOTMapping" else None)
     labels = np.append(codes, np.full(len(problem.X_target), -1))
     with warnings.catch_warnings(action="ignore"):
-        pipeline.fit(np.concatenate([problem.X, problem.X_target]), labels, sample_domain=domain)
-        return classes[pipeline.predict(problem.X_target, sample_domain=domain[len(problem.X) :])]
+        pipeline.fit(rows, labels, sample_domain=domain)
+        return classes[pipeline.predict(rows[len(problem.X) :], sample_domain=domain[len(problem.X) :])]
 
 
 def with_ours(method: str, problem: Problem, **arguments: bool) -> np.ndarray:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import linalg
 from scipy.special import softmax
+from threadpoolctl import threadpool_limits
 
 from protoadapt.methods.base import Adapter, Labelling
 from protoadapt.methods.prototypes import (
@@ -82,7 +83,8 @@ def locality_projection(rows: np.ndarray, codes: np.ndarray, dimensions: int) ->
     width = rows.shape[1]
     degree_scatter = weighted.T @ weighted
     laplacian_scatter = degree_scatter - sums.T @ sums + np.eye(width, dtype=np.float32)
-    _, vectors = linalg.eigh(degree_scatter, laplacian_scatter)
+    with threadpool_limits(1):  # or SciPy's threads fight NumPy's, which still spin after the products
+        _, vectors = linalg.eigh(degree_scatter, laplacian_scatter)
     return np.ascontiguousarray(vectors[:, ::-1][:, :dimensions])
 
 
