@@ -72,7 +72,8 @@ def test_fine_tuning_gives_predictions_too(shell, tiny):
     run_stages(params)
     assert read_rows("metrics/tasks.csv")[0]["training"] == "fine-tuned"
     rows = read_rows("data/predictions/shop/closed-cpr.csv")
-    assert [row["label"] for row in rows] == [row["true_label"] for row in rows]
+    assert all(row["label"] in (row["true_label"], "unknown") for row in rows)
+    assert sum(row["label"] == "unknown" for row in rows) < len(rows) / 2  # CPR expects some to be new
 
 
 def test_without_labels_there_are_other_measures(shell):

@@ -116,6 +116,10 @@ def test_results_wait_for_a_server_that_is_away(clone, server):
 
 
 def test_make_tables_says_what_it_could_not_get(clone):
+    clone.set_params(
+        **{name: {"rounds": 1} for name in ("jda", "capls", "spl", "consensus")}, ovanet={"steps": 20}
+    )
+    clone.commit()
     output = clone.run("python -m stages.make_tables digits imageclef")
     assert "imageclef-c-resnet50-noft.mat in" in output
     assert clone.run("git status --porcelain") == ""

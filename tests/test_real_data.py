@@ -99,9 +99,17 @@ def test_spl_on_office31():
     assert run(grid_of("office31"), "spl").mean() >= 89
 
 
+@pytest.mark.parametrize(
+    ("setting", "floor"), [("universal", 92), ("open", 93), ("closed", 86), ("partial", 94)]
+)
+def test_consensus_on_office31(setting, floor):
+    assert run(grid_of("office31"), "consensus", setting).mean() >= floor
+
+
 @pytest.mark.parametrize(("setting", "floor"), [("universal", 86), ("open", 87)])
 def test_cpr_on_office31(setting, floor):
-    result = run(grid_of("office31", seeds=3, view_pairs=1), "cpr", setting)
+    """Without amazon, whose views would take longer than all other tests."""
+    result = run(grid_of("office31", seeds=3, domains=["dslr", "webcam"], view_pairs=1), "cpr", setting)
     assert result.mean() >= floor
     assert min(min(task["score"]) for task in result.scores.values()) > 70
 
