@@ -1,7 +1,6 @@
 """Seeded tasks with awkward class splits, sizes and shifts, drawn from the real data."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import cache, partial
 from itertools import combinations, cycle, islice, permutations
 from typing import NamedTuple
@@ -10,7 +9,6 @@ import numpy as np
 
 from perf.common import real_table, real_tasks
 from perf.shifts import shifted_features
-from protoadapt.datasets.feature_files import FeatureSet
 from protoadapt.features.recipe import Recipe
 
 
@@ -33,28 +31,32 @@ class Case(NamedTuple):
 Change = Callable[[Case, np.random.Generator], Case]
 
 
+class Table(NamedTuple):
+    features: np.ndarray
+    labels: np.ndarray
+    domains: np.ndarray
+
+
 @cache
-def table_of(name: str, backbone: str) -> FeatureSet:
-    if name == "shifts":
-        return shifted_features(Recipe(backbone))
+def table_of(name: str, backbone: str) -> Table:
     if name in MANY_CLASSES:
-        return MANY_CLASSES[name](real_table("office31", backbone))
-    return real_table(name, backbone)
+        return MANY_CLASSES[name](table_of("office31", backbone))
+    found = shifted_features(Recipe(backbone)) if name == "shifts" else real_table(name, backbone)
+    return Table(found.features, found.labels, np.asarray(found.domains))
 
 
-def shuffled_copies(table: FeatureSet, copies: int = 5, each: int = 25) -> FeatureSet:
+def shuffled_copies(table: Table, copies: int = 5, each: int = 25) -> Table:
     """More classes than the data has: each copy, with its features in another order, is new classes."""
     random = np.random.default_rng(0)
     kept = _of_each_class(np.char.add(table.domains, table.labels), lambda _: each, random)
-    return replace(
-        table,
+    return Table(
         features=np.vstack([random.permutation(table.features[kept], axis=1) for _ in range(copies)]),
         labels=np.concatenate([np.char.add(table.labels[kept], str(copy)) for copy in range(copies)]),
         domains=np.tile(table.domains[kept], copies),
     )
 
 
-def pairs_as_classes(table: FeatureSet, classes: int = 130, each: int = 15) -> FeatureSet:
+def pairs_as_classes(table: Table, classes: int = 130, each: int = 15) -> Table:
     """Classes that overlap: each is a pair of real ones, and a sample is the sum of two images."""
     random, features, labels, domains = np.random.default_rng(0), [], [], []
     for pair in random.permutation(list(combinations(np.unique(table.labels), 2)))[:classes]:
@@ -63,10 +65,10 @@ def pairs_as_classes(table: FeatureSet, classes: int = 130, each: int = 15) -> F
             features.append(sum(table.features[random.choice(pool, each)] for pool in pools))
             labels += ["+".join(pair)] * each
             domains += [domain] * each
-    return replace(table, features=np.vstack(features), labels=np.array(labels), domains=np.array(domains))
+    return Table(np.vstack(features), np.array(labels), np.array(domains))
 
 
-MANY_CLASSES: dict[str, Callable[[FeatureSet], FeatureSet]] = {
+MANY_CLASSES: dict[str, Callable[[Table], Table]] = {
     "copies": shuffled_copies,
     "pairs": pairs_as_classes,
 }

@@ -32,7 +32,7 @@ ABLATIONS: dict[str, tuple[dict[str, int], tuple[str, Any] | None]] = {
 }
 
 
-def fitted(case: Case, method: str = "consensus", **arguments: Any) -> Any:
+def fitted(case: Case, method: str = "consensus", /, **arguments: Any) -> Any:
     return estimator_class(method)(**arguments).fit(case.source, case.labels, case.target)
 
 
