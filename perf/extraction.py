@@ -1,10 +1,8 @@
-"""Extraction from JPEG files beside a plain fp32 `ImageFolder` and `DataLoader` loop.
-
-To see a CPU without bf16 instructions or AVX-512, set ONEDNN_MAX_CPU_ISA=AVX2.
-"""
+"""Extraction from JPEG files beside a plain fp32 `ImageFolder` and `DataLoader` loop."""
 
 import os
 import tempfile
+from typing import Any, cast
 from unittest.mock import patch
 
 import timm
@@ -18,6 +16,7 @@ from protoadapt.datasets.catalogue import catalogue
 from protoadapt.datasets.obtain import ImageSet, obtain
 from protoadapt.features.extract import Extractor
 from protoadapt.features.recipe import TIMM_NAMES, Recipe
+from protoadapt.hardware import choose_precision
 
 
 def office31_sample(every: int) -> Subset:
@@ -53,10 +52,10 @@ def main() -> None:
     sample = office31_sample(every=16)
     plain = plain_rate(sample)  # first: our extraction changes how the process allocates memory
     print(f"  plain loop       {plain:6.1f} images/s")
-    for recipe in (Recipe(precision="fp32"), Recipe()):
-        extractor = Extractor(recipe, "cpu")
+    for precision in dict.fromkeys(["fp32", choose_precision("auto", torch.device("cpu"))]):
+        extractor = Extractor(Recipe(precision=cast(Any, precision)), "cpu")
         ours = our_rate(files_of(sample), extractor)
-        print(f"  protoadapt, {extractor.origin['precision']} {ours:6.1f} images/s, {ours / plain:.1f}x")
+        print(f"  protoadapt, {precision} {ours:6.1f} images/s, {ours / plain:.1f}x")
 
 
 if __name__ == "__main__":

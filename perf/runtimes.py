@@ -1,4 +1,4 @@
-"""Extraction from JPEG files beside OpenVINO, both in bf16."""
+"""Extraction from JPEG files beside OpenVINO, both in bf16 if the CPU has it, and otherwise in fp32."""
 
 import os
 import threading
@@ -19,8 +19,8 @@ from protoadapt.features.images import load_square
 from protoadapt.features.recipe import Recipe
 
 
-def openvino_timer(files: list[str], backbone: str, batch: int) -> Callable[[], float]:
-    """Returns images a second in bf16, with one stream a core, each decoding its own images as we do."""
+def openvino_timer(files: list[str], backbone: str, precision: str, batch: int) -> Callable[[], float]:
+    """Returns images a second, with one stream a core, each decoding its own images as we do."""
     os.environ["CI"] = "true"  # which turns off its telemetry
     import openvino
 
@@ -32,7 +32,7 @@ def openvino_timer(files: list[str], backbone: str, batch: int) -> Callable[[], 
     settings = {
         "PERFORMANCE_HINT": "THROUGHPUT",
         "NUM_STREAMS": cpu_count(),
-        "INFERENCE_PRECISION_HINT": "bf16",
+        "INFERENCE_PRECISION_HINT": precision.replace("fp", "f"),
     }
     compiled, own = openvino.compile_model(model, "CPU", settings), threading.local()
 
@@ -55,10 +55,14 @@ def openvino_timer(files: list[str], backbone: str, batch: int) -> Callable[[], 
 
 def main() -> None:
     print_heading("Extraction beside OpenVINO, the best of three passes taken in turns")
-    for backbone, every in {"resnet50": 8, "dinov2-small": 16}.items():
+    for backbone, every in {"resnet50": 24, "dinov2-small": 48}.items():
         files = files_of(office31_sample(every))
-        timers = {f"OpenVINO, batch {batch}": openvino_timer(files, backbone, batch) for batch in (1, 4)}
-        timers["protoadapt"] = partial(our_rate, files, Extractor(Recipe(backbone, precision="bf16"), "cpu"))
+        extractor = Extractor(Recipe(backbone), "cpu")
+        precision = extractor.origin["precision"]
+        timers = {
+            f"OpenVINO, batch {batch}": openvino_timer(files, backbone, precision, batch) for batch in (1, 4)
+        }
+        timers[f"protoadapt, {precision}"] = partial(our_rate, files, extractor)
         rates = np.max([[timer() for timer in timers.values()] for _ in range(3)], axis=0)
         for name, rate in zip(timers, rates, strict=True):
             print(f"  {backbone:14}{name:24}{rate:6.1f} images/s, {rate / max(rates[:2]):.2f}x", flush=True)

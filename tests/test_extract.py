@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 from torchvision import transforms
 
 from protoadapt.errors import InputError
+from protoadapt.features import winograd
 from protoadapt.features.accelerate import StemPool
 from protoadapt.features.cache import FeatureCache
 from protoadapt.features.extract import Extractor
@@ -101,6 +102,15 @@ def test_one_image_alone_gets_its_usual_features(files, tiny_recipe):
 def test_stem_pool_is_max_pooling(shape):
     images = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     assert torch.equal(StemPool()(images), torch.nn.MaxPool2d(3, 2, 1)(images))
+
+
+@pytest.mark.parametrize("shape", [(14, 14), (16, 21), (1, 3)])
+def test_winograd_is_a_convolution_wherever_an_image_is_in_its_batch(shape):
+    torch.manual_seed(0)
+    images, weight = torch.randn(4, 64, *shape), torch.randn(128, 64, 3, 3) / 24
+    found = winograd.convolve(images, winograd.transformed(weight))
+    torch.testing.assert_close(found, torch.conv2d(images, weight, padding=1), atol=1e-4, rtol=0)
+    assert torch.equal(winograd.convolve(images.flip(0), winograd.transformed(weight)).flip(0), found)
 
 
 def test_the_cache_goes_by_content(files, tiny_recipe, tmp_path):

@@ -5,6 +5,7 @@ weights are packed once, and a convolution applies its ReLU and residual sum in 
 """
 
 import operator
+from functools import cached_property
 from typing import Any
 
 import timm
@@ -14,6 +15,7 @@ from timm.models.vision_transformer import Block
 from torch import Tensor, fx, nn
 from torch.fx.experimental.optimization import fuse
 
+from protoadapt.features import winograd
 from protoadapt.features.backbones import Backbone
 from protoadapt.hardware import has_onednn, keep_freed_memory
 
@@ -29,20 +31,22 @@ def accelerate(backbone: Backbone, device: torch.device, dtype: torch.dtype) -> 
     network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if device.type == "cpu" and has_onednn():
         keep_freed_memory()
+        # Short of AVX-512, arithmetic is the limit, and MKL's plain products are the fastest.
+        narrow = dtype == torch.float32 and not torch.cpu._is_avx512_supported()
         for name, layer in list(network.named_modules()):
             if (
                 type(layer) is nn.Conv2d
                 and layer.padding_mode == "zeros"
                 and not isinstance(layer.padding, str)
             ):
-                network.set_submodule(name, PackedConvolution(layer))
-            elif type(layer) is nn.Linear:
+                network.set_submodule(name, PackedConvolution(layer, narrow))
+            elif type(layer) is nn.Linear and not narrow:
                 network.set_submodule(name, PackedLinear(layer))
             elif repr(layer) == repr(nn.MaxPool2d(3, 2, 1)):
                 network.set_submodule(name, StemPool())
         if isinstance(network, fx.GraphModule):
             _absorb_activations(network)
-        for block in blocks:
+        for block in () if narrow else blocks:
             _streamline(block, dtype)
     backbone.network, backbone.dtype = network, dtype
     return backbone.to(device)
@@ -90,14 +94,24 @@ class PackedLinear(nn.Module):
 
 
 class PackedConvolution(nn.Module):
-    def __init__(self, layer: nn.Conv2d) -> None:
+    def __init__(self, layer: nn.Conv2d, try_winograd: bool) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias
         self.geometry = (layer.padding, layer.stride, layer.dilation, layer.groups)
+        self.try_winograd = try_winograd and self.geometry == ((1, 1), (1, 1), (1, 1), 1)
         self.packed: Tensor | None = None
         self.activation = "none"
 
+    @cached_property
+    def kernels(self) -> Tensor:
+        return winograd.transformed(self.weight)
+
     def forward(self, images: Tensor, residual: Tensor | None = None) -> Tensor:
+        if self.try_winograd and residual is None and winograd.pays(self.weight, images):
+            outputs = winograd.convolve(images, self.kernels)
+            if self.bias is not None:
+                outputs += self.bias[:, None, None]
+            return outputs.relu_() if self.activation == "relu" else outputs
         onednn = torch.ops.mkldnn
         if self.packed is None:  # the best layout depends on the input's shape
             self.packed = onednn._reorder_convolution_weight(self.weight, *self.geometry, images.shape)
