@@ -7,7 +7,7 @@ import numpy as np
 from protoadapt.methods.prototypes import blocks
 
 WIDTH = 2048
-NOISE_ROWS = 8192
+NOISE_VALUES = 1 << 24
 
 
 def write_task(folder: Path, source_rows: int, target_rows: int, classes: int) -> None:
@@ -15,9 +15,8 @@ def write_task(folder: Path, source_rows: int, target_rows: int, classes: int) -
     random = np.random.default_rng(0)
     basis = random.standard_normal((64, WIDTH), np.float32) / 8
     modes = random.standard_normal((classes, 1, 64)) * 0.8 + random.standard_normal((classes, 8, 64)) * 0.4
-    noise = random.standard_normal(
-        (NOISE_ROWS, WIDTH), np.float32
-    )  # drawing it all afresh would take minutes
+    # Windows on one long draw: drawing each row afresh would take minutes.
+    noise = np.lib.stride_tricks.sliding_window_view(random.standard_normal(NOISE_VALUES, np.float32), WIDTH)
     for name, count in (("source", source_rows), ("target", target_rows)):
         labels, shift = random.integers(classes, size=count), random.standard_normal((classes, 64)) * 0.4
         write_labels(folder, name, labels)
@@ -30,7 +29,7 @@ def write_task(folder: Path, source_rows: int, target_rows: int, classes: int) -
                 latent = modes[chosen, random.integers(8, size=len(chosen))] + shift[chosen]
                 latent += random.standard_normal(latent.shape)
                 rows = (
-                    latent.astype(np.float32) @ basis + noise[random.integers(NOISE_ROWS, size=len(chosen))]
+                    latent.astype(np.float32) @ basis + noise[random.integers(len(noise), size=len(chosen))]
                 )
                 file.write(np.maximum(rows, 0, out=rows).data)
 

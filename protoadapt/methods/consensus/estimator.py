@@ -20,6 +20,8 @@ CONSULTED_ANCHORS = 3
 BELOW_ANY_MARGIN = -10.0
 REACH_QUANTILE, MIN_REACH = 0.1, 0.3  # of the cosines between neighbouring anchors
 TRUSTED_REACH = (0.6, 1.0)  # as shares of that
+ANCHOR_WEIGHT = 0.7  # beside a row's own cosines; it rises to 1 as the row becomes the anchor
+SAME_ROW = (0.98, 0.9999)
 LONE_CUT = 0.5  # as a share of the usual cosine from a known anchor to its class
 COSINE_NOISE = 1e-5  # of float32
 LABEL_SOFTNESS, GATE_SOFTNESS = 0.08, 0.2  # of the confidence, as shares of a good match
@@ -136,6 +138,7 @@ class Consensus(Adapter):
         weights = 1 / np.maximum(1 - cosines, COSINE_NOISE)
         # A row far from every anchor, as after a tiny target, falls back on its own cosines.
         trust = np.interp(cosines[:, :1] / self.reach_, TRUSTED_REACH, (0, 1))
+        trust *= np.interp(cosines[:, :1], SAME_ROW, (ANCHOR_WEIGHT, 1))
         weights *= trust / weights.sum(axis=1, keepdims=True)
         own = embedded @ self.prototypes_.T
         scores = np.einsum("na,nak->nk", weights, self.anchor_scores_[closest]) + (1 - trust) * own

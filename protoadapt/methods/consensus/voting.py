@@ -27,7 +27,7 @@ def vote(view: View, clusterings: int, free_per_class: float, random: np.random.
     most = min(free_per_class * (len(view.prototypes) + SPARE_CLASSES), len(view.rows))
     frees = (most * (np.arange(clusterings) + random.random(clusterings)) / clusterings).astype(int)
     ballots = [_ballot(view, cluster(view.smooth, view.prototypes, free, random)) for free in frees]
-    return Votes(*(np.mean(field, axis=0, dtype=np.float32) for field in zip(*ballots, strict=True)))
+    return Votes._make(np.mean(field, axis=0, dtype=np.float32) for field in zip(*ballots, strict=True))
 
 
 def _ballot(view: View, members: np.ndarray) -> Votes:
