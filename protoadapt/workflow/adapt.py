@@ -58,7 +58,7 @@ def adapt(
     else:
         with elapsed_time(f"adapting with {method.name}"):
             _fit(estimator, source, target)
-    groups = _largest_first(estimator.unknown_groups_) if hasattr(estimator, "unknown_groups_") else None
+    groups = getattr(estimator, "unknown_groups_", None)
     labelled = Labelled(target, estimator.transduction_, estimator.confidence_, groups)
     model = Model(method.name, estimator, classes, origin, weights)
     summary = summarise(data, model, source, labelled, notes)
@@ -80,12 +80,6 @@ def _fit(estimator: Adapter, source: Embedded, target: Embedded) -> None:
         # One image a class is no regression problem.
         warnings.filterwarnings("ignore", "The number of unique classes")
         estimator.fit_many([(estimator, problem)])
-
-
-def _largest_first(groups: np.ndarray) -> np.ndarray:
-    """Renumbered by size; -1 stays."""
-    ranks = np.argsort(np.argsort(-np.bincount(groups[groups >= 0]), kind="stable"))
-    return np.append(ranks, -1)[groups]
 
 
 def _describe(sides: Sides) -> str:

@@ -76,6 +76,7 @@ def summarise(data: OwnData, model: Model, source: Embedded, labelled: Labelled,
     in_source, in_target = Counter(source.table.labels.tolist()), Counter(labelled.labels.tolist())
     params = model.estimator.get_params()
     can_reject = model.estimator.rejects and params.get("allow_unknown", True)
+    seem_absent = set(getattr(model.estimator, "absent_classes_", ()))
     scores = labelled.scores(classes)
     return Summary(
         sources=[str(path) for path in data.sources],
@@ -88,7 +89,7 @@ def summarise(data: OwnData, model: Model, source: Embedded, labelled: Labelled,
         can_reject=can_reject,
         unknown=in_target[UNKNOWN_NAME],
         unreadable=len(labelled.images.problems),
-        absent_classes=[name for name in classes if not in_target[name]],
+        absent_classes=[name for name in classes if not in_target[name] or name in seem_absent],
         scored=int(np.count_nonzero(labelled.truth != "")),
         scores={name: round(value, 2) for name, value in scores.items()},
         warnings=diagnose(source.table, labelled, scores, can_reject),
