@@ -105,7 +105,7 @@ def tracker() -> Iterator[Tracker]:
                 return
             is_remote = server and not server.startswith("sqlite:")
             artifacts = None if is_remote else project_path("mlartifacts").as_uri()
-            # Without this tag the UI opens on its pages for language models.
+            # Or the UI asks whether these are runs of language models.
             kind = {"mlflow.experimentKind": "custom_model_development"}
             yield Tracker(client, client.create_experiment(name, artifacts, kind))
         except MlflowException as error:
