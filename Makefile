@@ -5,7 +5,9 @@ IN_VENV := PATH="$(VENV)/bin:$$PATH"
 
 .PHONY: run test lint install ui tables perf
 
+# DVC empties its lock file if it is killed while writing it, and then refuses to start.
 run: install .git
+	@test -s dvc.lock || rm -f dvc.lock
 	$(IN_VENV) dvc repro
 	@$(IN_VENV) python -m stages.show
 

@@ -49,10 +49,11 @@ def beside_baselines(case: Case, seed: int) -> Figures:
 
 
 def ablations(case: Case, seed: int) -> Figures:
-    found = {}
+    """A target with nothing new is declared so, which leaves the labelling alone to be measured."""
+    found, common = {}, {"random_state": seed, "allow_unknown": case.is_new.any()}
     for name, (arguments, constant) in ABLATIONS.items():
         with patch(f"{PACKAGE}.{constant[0]}", constant[1]) if constant else nullcontext():
-            found[name] = score_of(case, fitted(case, random_state=seed, **arguments).transduction_)
+            found[name] = score_of(case, fitted(case, **common, **arguments).transduction_)
     return found
 
 

@@ -51,6 +51,9 @@ def kill_at_random(stage: str, kills: int, clone: Clone, draw: random.Random) ->
         if process.poll() is None:
             clone.kill(process)
             kills -= 1
+            if (lock := clone.folder / "dvc.lock").exists() and not lock.stat().st_size:
+                print("  DVC was killed while it wrote dvc.lock; removed it, as `make run` does")
+                lock.unlink()
         elif process.returncode:
             raise AssertionError(process.communicate()[0])
         else:

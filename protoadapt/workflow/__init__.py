@@ -4,7 +4,7 @@ This file imports nothing heavy, so that `--help` can show the defaults at once.
 """
 
 DEFAULT_METHOD = "consensus"
-DEFAULT_BACKBONE = "dinov2-small"  # measured best over all four settings; see docs/own-data.md
+DEFAULT_BACKBONE = "dinov2-small"  # see docs/consensus.md for each backbone's scores
 
 PREDICTIONS_FILE = "predictions.csv"
 REPORT_FILE = "report.html"
