@@ -170,6 +170,7 @@ SUITES: dict[str, dict[str, Callable[[str, int], Iterator[Case]]]] = {
             for share in (0.05, 0.1, 0.25, 0.75, 0.9)
         },
         "10 classes and 1 new": office((10, 0, 1), 12),
+        "10 classes, 10 absent and 2 new": office((10, 10, 2), 12),
         "no shared class": office((0, 10, 10), 6),
     },
 }

@@ -1,6 +1,7 @@
 """Published values, on the real data."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -104,6 +105,13 @@ def test_spl_on_office31():
 )
 def test_consensus_on_office31(setting, floor):
     assert run(grid_of("office31"), "consensus", setting).mean() >= floor
+
+
+def test_consensus_finds_two_new_classes_though_half_the_sources_are_absent():
+    grid = grid_of("office31")
+    split = replace(grid.dataset.splits["universal"], target_only=["pen", "phone"])
+    ours, simple = (grid.run(method, {}, "universal", split).mean() for method in ("consensus", "threshold"))
+    assert ours > simple - 3
 
 
 @pytest.mark.parametrize(("setting", "floor"), [("universal", 86), ("open", 87)])

@@ -20,7 +20,7 @@ WEAK_SHARE = (0.13, 0.23)  # of weak rows: from what a closed target has, to wha
 COMPANY_WEIGHT = 0.25  # of the cosine to the nearest other target row
 STRAY_CUT = 0.6  # as a share of the mean
 # Of classes without a champion. A target that lacks most classes is distorted, and its strays are no guide.
-MOSTLY_ABSENT = (0.3, 0.7)
+MOSTLY_ABSENT = (0.5, 0.6)
 MIN_SCALE = 0.05
 
 
