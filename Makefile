@@ -5,9 +5,9 @@ IN_VENV := PATH="$(VENV)/bin:$$PATH"
 
 .PHONY: run test lint install ui tables perf
 
-# DVC empties its lock file if it is killed while writing it, and then refuses to start.
+# DVC empties a lock file if it is killed while writing it, and then refuses to start.
 run: install .git
-	@test -s dvc.lock || rm -f dvc.lock
+	@for lock in dvc.lock .dvc/tmp/rwlock; do test -s $$lock || rm -f $$lock; done
 	$(IN_VENV) dvc repro
 	@$(IN_VENV) python -m stages.show
 

@@ -51,9 +51,10 @@ def kill_at_random(stage: str, kills: int, clone: Clone, draw: random.Random) ->
         if process.poll() is None:
             clone.kill(process)
             kills -= 1
-            if (lock := clone.folder / "dvc.lock").exists() and not lock.stat().st_size:
-                print("  DVC was killed while it wrote dvc.lock; removed it, as `make run` does")
-                lock.unlink()
+            for name in ("dvc.lock", ".dvc/tmp/rwlock"):
+                if (lock := clone.folder / name).exists() and not lock.stat().st_size:
+                    print(f"  DVC was killed while it wrote {name}; removed it, as `make run` does")
+                    lock.unlink()
         elif process.returncode:
             raise AssertionError(process.communicate()[0])
         else:
