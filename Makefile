@@ -5,9 +5,7 @@ IN_VENV := PATH="$(VENV)/bin:$$PATH"
 
 .PHONY: run test lint install ui tables perf
 
-# DVC empties a lock file if it is killed while writing it, and then refuses to start.
 run: install .git
-	@for lock in dvc.lock .dvc/tmp/rwlock; do test -s $$lock || rm -f $$lock; done
 	$(IN_VENV) dvc repro
 	@$(IN_VENV) python -m stages.show
 

@@ -51,14 +51,22 @@ def kill_at_random(stage: str, kills: int, clone: Clone, draw: random.Random) ->
         if process.poll() is None:
             clone.kill(process)
             kills -= 1
-            for name in ("dvc.lock", ".dvc/tmp/rwlock"):
-                if (lock := clone.folder / name).exists() and not lock.stat().st_size:
-                    print(f"  DVC was killed while it wrote {name}; removed it, as `make run` does")
-                    lock.unlink()
         elif process.returncode:
-            raise AssertionError(process.communicate()[0])
+            remove_damaged_lock(clone, process.communicate()[0])
         else:
             set_back()
+    process = clone.start(command)
+    output = process.communicate()[0]
+    if process.returncode:
+        remove_damaged_lock(clone, output)
+
+
+def remove_damaged_lock(clone: Clone, error: str) -> None:
+    """DVC does not write its own lock files atomically. No other failure is allowed."""
+    damaged = [name for name in ("dvc.lock", ".dvc/tmp/rwlock") if f"{name}'" in error]
+    assert damaged, error
+    print(f"  DVC was killed while it wrote {damaged[0]}, and said so; removed it", flush=True)
+    (clone.folder / damaged[0]).unlink()
 
 
 def corrupt_store(clone: Clone) -> None:
