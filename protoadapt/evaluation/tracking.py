@@ -20,7 +20,7 @@ from mlflow.exceptions import MlflowException
 from protoadapt.errors import InputError
 from protoadapt.evaluation.results import Result
 from protoadapt.methods import estimator_class
-from protoadapt.storage import project_path
+from protoadapt.storage import atomic_path, project_path
 
 KEY_TAG = "result_key"
 EXPERIMENT_TAG = "dvc_experiment"
@@ -97,7 +97,7 @@ def tracker() -> Iterator[Tracker]:
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "protoadapt"
     with FileLock(project_path(f"{STORE_FILE}.lock")):
         try:
-            client = MlflowClient(server or f"sqlite:///{project_path(STORE_FILE)}")
+            client = MlflowClient(server or _embedded_store())
             if experiment := client.get_experiment_by_name(name):
                 if experiment.lifecycle_stage == "deleted":
                     client.restore_experiment(experiment.experiment_id)
@@ -114,6 +114,15 @@ def tracker() -> Iterator[Tracker]:
                 f"cannot log to {where}: {' '.join(error.message.split())[:200]}. "
                 "The results are saved, and the next run will log them."
             ) from error
+
+
+def _embedded_store() -> str:
+    """A new one is made aside, since MLflow cannot resume its migrations after a kill."""
+    path = project_path(STORE_FILE)
+    if not path.exists():
+        with atomic_path(path) as partial:
+            MlflowClient(f"sqlite:///{partial}").search_experiments()
+    return f"sqlite:///{path}"
 
 
 def _commit() -> str:
