@@ -13,7 +13,7 @@ from protoadapt.datasets.obtain import ImageSet, obtain
 from protoadapt.features.extract import Extractor
 from protoadapt.features.images import load_square
 from protoadapt.features.recipe import Recipe
-from protoadapt.storage import store_folder
+from protoadapt.storage import atomic_path, store_folder
 
 SIDE = 256
 
@@ -55,12 +55,13 @@ def shifted_features(recipe: Recipe) -> FeatureSet:
         for name in names:
             original = originals[name]
             assert isinstance(original, ImageSet)
-            for number in range(half, len(original.labels), 2):
+            files = original.files()
+            for number in range(half, len(files), 2):
                 path = Path(store_folder("shifts"), f"{domain}-{name}-{number}.png")
                 if not path.exists():
-                    image = Image.fromarray(load_square(original.files()[number], SIDE))
-                    restyle(image).save(path.with_suffix(".part"), "PNG")
-                    path.with_suffix(".part").rename(path)
+                    image = Image.fromarray(load_square(files[number], SIDE))
+                    with atomic_path(path) as partial:
+                        restyle(image).save(partial)
                 rows.append((original.labels[number], str(path), domain))
     labels, paths, domains = map(np.array, zip(*rows, strict=True))
     return FeatureSet(Extractor(recipe).extract(paths.tolist()).features, labels, paths, domains)
