@@ -207,7 +207,9 @@ def log(run: RunFolder) -> None:
 
 def main() -> None:
     # A polite kill should remove partial files, as Ctrl-C does.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names in scripts that the console lacks
     # Searching PyTorch's many objects for garbage, at import and again at exit, takes over a second.

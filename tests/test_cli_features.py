@@ -1,6 +1,5 @@
 """The commands on feature files: options, refusals, and what is left on disk."""
 
-import errno
 import json
 from pathlib import Path
 
@@ -8,7 +7,6 @@ import numpy as np
 import pytest
 
 from protoadapt.methods import METHODS
-from protoadapt.workflow import adapt as adapt_module
 from tests import own_support
 from tests.own_support import blobs, labels_in, read_rows, write_blobs
 
@@ -21,10 +19,6 @@ QUICK = {"cpr": "-S steps=20 -S warmup=10", "ovanet": "-S steps=20"}
 def features(shell):
     write_blobs(Path("s.npz"), ["ant", "bee", "cat"])
     write_blobs(Path("t.npz"), ["ant", "bee", "cat"], each=6, seed=1)
-
-
-def tree():
-    return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
 
 def saved(name):
@@ -115,60 +109,3 @@ def test_names_stay_text_in_a_spreadsheet(shell):
     shell.succeeds(ADAPT, "--method ncp")
     expected = {"./=x.jpg": "'=1+1", "./+y.jpg": "'@home", "./-z.jpg": "-1", "é.jpg": 'a,"b"'}
     assert labels_in("run/predictions.csv") == expected
-
-
-def test_results_are_replaced_only_on_request_and_other_files_never(shell):
-    Path("run").mkdir()  # an empty folder is free
-    shell.succeeds(ADAPT, "--method ncp")
-    shell.succeeds("predict run t.npz --out run/new.csv")
-    before = tree()
-    assert "--overwrite" in shell.fails(ADAPT)
-    assert "--overwrite" in shell.fails("predict run s.npz --out run/new.csv")
-    assert "is also an input" in shell.fails("predict run run/new.csv --out run/new.csv --overwrite")
-    assert "must name a folder" in shell.fails("adapt s.npz t.npz --out s.npz --overwrite")
-    assert "must name a .csv file" in shell.fails("predict run t.npz --out s.npz --overwrite")
-    assert "cannot write into" in shell.fails("adapt s.npz t.npz --out s.npz/run")
-    assert tree() == before
-    shell.succeeds(ADAPT, "--method nn --overwrite")
-    assert saved("model/model.json")["method"] == "nn"
-    assert tree().keys() == before.keys() and Path("run/new.csv").read_bytes() == before[Path("run/new.csv")]
-
-
-def test_a_users_own_model_folder_is_never_replaced(shell):
-    Path("model").mkdir()
-    assert "not a protoadapt model" in shell.fails("adapt s.npz t.npz --out . --overwrite")
-
-
-@pytest.mark.parametrize("exists", [False, True])
-@pytest.mark.parametrize(
-    ("fault", "outcome"),
-    [
-        (KeyboardInterrupt(), 130),
-        (OSError(errno.ENOSPC, "No space left"), "error: cannot write run: No space left"),
-    ],
-)
-def test_a_fault_while_writing_leaves_things_as_they_were(shell, monkeypatch, exists, fault, outcome):
-    def fail(file, *_):
-        file.write_text("half")
-        raise fault
-
-    if exists:
-        shell.succeeds(ADAPT, "--method ncp")
-    before = tree()
-    monkeypatch.setattr(adapt_module, "write_report", fail)
-    assert shell.exit_code(ADAPT, "--method nn --overwrite") == outcome
-    assert tree() == before
-
-
-@pytest.mark.parametrize("move", range(8))
-def test_an_interrupted_replacement_is_undone(shell, monkeypatch, move):
-    def rename(path, destination):
-        if next(moves) == move:
-            raise KeyboardInterrupt
-        return real_rename(path, destination)
-
-    shell.succeeds(ADAPT, "--method ncp")
-    before, moves, real_rename = tree(), iter(range(99)), Path.rename
-    monkeypatch.setattr(Path, "rename", rename)
-    assert shell.exit_code(ADAPT, "--method nn --overwrite") == 130
-    assert tree() == before

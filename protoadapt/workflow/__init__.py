@@ -11,3 +11,9 @@ REPORT_FILE = "report.html"
 SUMMARY_FILE = "summary.json"
 MODEL_FOLDER = "model"
 MODEL_FILE = "model.json"
+STATE_FILE = "state.safetensors"
+WEIGHTS_FILE = "backbone.safetensors"
+RUN_FILES = (
+    *(PREDICTIONS_FILE, REPORT_FILE, SUMMARY_FILE),
+    *(f"{MODEL_FOLDER}/{name}" for name in (MODEL_FILE, STATE_FILE, WEIGHTS_FILE)),
+)

@@ -31,7 +31,8 @@ def adapt(
     data: OwnData, out: Path, method: MethodOptions, features: FeatureOptions, overwrite: bool = False
 ) -> Summary:
     """Whatever can be refused is refused before the features are extracted."""
-    check_output_folder(out, overwrite)
+    inputs = [*data.sources, data.target, *filter(None, [features.weights])]
+    check_output_folder(out, overwrite, inputs)
     estimator = method.estimator()
     with collected_notes() as notes:
         sides = read_sides(data)
@@ -62,7 +63,7 @@ def adapt(
     labelled = Labelled(target, estimator.transduction_, estimator.confidence_, groups)
     model = Model(method.name, estimator, classes, origin, weights)
     summary = summarise(data, model, source, labelled, notes)
-    with output_folder(out, overwrite) as folder:
+    with output_folder(out, overwrite, inputs) as folder:
         labelled.write(folder / PREDICTIONS_FILE)
         save_model(folder / MODEL_FOLDER, model)
         summary.write(folder / SUMMARY_FILE)

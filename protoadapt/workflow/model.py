@@ -14,11 +14,9 @@ from protoadapt.methods import METHODS, estimator_class
 from protoadapt.methods.base import Adapter
 from protoadapt.storage import file_hash, read_json, write_json
 from protoadapt.versions import require_readable_version
-from protoadapt.workflow import MODEL_FILE, MODEL_FOLDER
+from protoadapt.workflow import MODEL_FILE, MODEL_FOLDER, STATE_FILE, WEIGHTS_FILE
 
 FORMAT_VERSION = 1
-STATE_FILE = "state.safetensors"
-WEIGHTS_FILE = "backbone.safetensors"
 # These describe the target or the training, and have no part in labelling later images.
 NOT_SAVED = (
     "confidence_",

@@ -1,71 +1,122 @@
-"""Writing a command's output whole or not at all, and never over something unasked."""
+"""Writing results whole or not at all, and over nothing but what an earlier run wrote."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count, product
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from protoadapt.errors import InputError
-from protoadapt.storage import atomic_path
-from protoadapt.workflow import MODEL_FILE, MODEL_FOLDER
+from protoadapt.notes import note
+from protoadapt.storage import file_hash, read_json, write_json
+from protoadapt.workflow import MODEL_FOLDER, PREDICTIONS_FILE, RUN_FILES, SUMMARY_FILE
+
+OVERWRITE = "pass --overwrite (in Python, overwrite=True)"
+JOURNAL = "incoming.json"  # in a scratch folder, while its files are being moved into place
 
 
 def check_output_file(out: Path, suffix: str, overwrite: bool, inputs: Iterable[Path]) -> None:
     if out.suffix.lower() != suffix or out.is_dir():
         raise InputError(f"--out must name a {suffix} file, not {out}")
-    if out.exists() and any(path.exists() and out.samefile(path) for path in inputs):
-        raise InputError(f"{out} is also an input; choose another --out")
+    _spare_inputs([out], inputs)
     if out.exists() and not overwrite:
-        raise InputError(f"{out} exists; pass --overwrite to replace it")
+        raise InputError(f"{out} exists; {OVERWRITE} to replace it")
     _require_writable(out.absolute().parent)
 
 
-def check_output_folder(out: Path, overwrite: bool) -> None:
+def check_output_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
     if out.exists() and not out.is_dir():
         raise InputError(f"--out must name a folder, but {out} is a file")
-    if out.exists() and any(out.iterdir()) and not overwrite:
-        raise InputError(f"{out} exists and is not empty; pass --overwrite to replace the results in it")
-    if (model := out / MODEL_FOLDER).exists() and not (model / MODEL_FILE).is_file():
-        raise InputError(f"{model} is not a protoadapt model, so it is not replaced; choose another --out")
     _require_writable(out.absolute())
+    for scratch in out.glob(".*.partial"):
+        with suppress(Timeout, OSError):
+            with FileLock(scratch / "lock", timeout=0):
+                pass  # so its run was killed
+            _abandon(scratch)
+    _spare_inputs([out / name for name in RUN_FILES], inputs)
+    if any(out.glob("[!.]*")) and not overwrite:
+        raise InputError(f"{out} exists and is not empty; {OVERWRITE} to replace the results in it")
+    taken = [out / top for name in RUN_FILES if os.path.lexists(out / (top := name.split("/")[0]))]
+    if taken and not _summary_in(out):
+        raise InputError(f"{taken[0]} is not part of a run, so it is not replaced; choose another folder")
 
 
 @contextmanager
-def output_folder(out: Path, overwrite: bool) -> Iterator[Path]:
-    """A scratch folder, whose entries go into `out` if the block ends well. Other files there are kept."""
-    check_output_folder(out, overwrite)  # again: another run may have finished meanwhile
+def output_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> Iterator[Path]:
+    """A folder for a run's files, which take the place of those in `out` if the block ends well."""
+    check_output_folder(out, overwrite, inputs)
     try:
-        if not out.exists():
-            with atomic_path(out) as fresh:
-                fresh.mkdir()
-                yield fresh
-            return
-        with tempfile.TemporaryDirectory(".partial", ".", out) as scratch:
-            fresh, replaced = Path(scratch, "new"), Path(scratch, "old")
-            fresh.mkdir()
-            replaced.mkdir()
+        with ExitStack() as finally_:
+            if not out.exists():
+                out.mkdir(parents=True)
+                finally_.callback(_remove_if_empty, out)
+            scratch = Path(tempfile.mkdtemp(".partial", ".", out))
+            finally_.callback(_abandon, scratch)
+            finally_.enter_context(FileLock(scratch / "lock"))
+            (fresh := scratch / "new").mkdir()
             yield fresh
-            _swap_in(fresh, out, replaced)
+            names = [name for name in RUN_FILES if (fresh / name).exists()]
+            checksums = {name: file_hash(fresh / name) for name in names if name != SUMMARY_FILE}
+            write_json(fresh / SUMMARY_FILE, read_json(fresh / SUMMARY_FILE) | {"checksums": checksums})
+            check_output_folder(out, overwrite, inputs)  # another run may have finished meanwhile
+            _keep_edits(out)
+            write_json(scratch / JOURNAL, names)
+            _move(RUN_FILES, out, scratch / "old")
+            _move(names, fresh, out)
+            (scratch / JOURNAL).unlink()
     except OSError as error:
         raise InputError(f"cannot write {out}: {error.strerror or error}") from error
 
 
-def _swap_in(fresh: Path, out: Path, replaced: Path) -> None:
-    """All the entries, or after an interruption none."""
-    names = [entry.name for entry in fresh.iterdir()]
-    moves = [(out / name, replaced / name) for name in names if os.path.lexists(out / name)]
-    moves += [(fresh / name, out / name) for name in names]
-    with ExitStack() as undo:
-        for origin, destination in moves:
-            undo.callback(_move_back, destination, origin)
-            origin.rename(destination)
-        undo.pop_all()
+def _abandon(scratch: Path) -> None:
+    """Undo a replacement that was cut short, by an error or a kill, and remove its scratch folder."""
+    if (scratch / JOURNAL).exists():
+        incoming = [name for name in RUN_FILES if name in read_json(scratch / JOURNAL)]
+        _move(incoming, scratch.parent, scratch / "new")
+        _move(RUN_FILES, scratch / "old", scratch.parent)
+        _remove_if_empty(scratch.parent / MODEL_FOLDER)
+    shutil.rmtree(scratch)
 
 
-def _move_back(moved: Path, origin: Path) -> None:
-    if os.path.lexists(moved):
-        moved.rename(origin)
+def _move(names: Iterable[str], origin: Path, destination: Path) -> None:
+    """Those that are there, and whose place is free."""
+    for name in names:
+        if os.path.lexists(origin / name) and not os.path.lexists(destination / name):
+            (destination / name).parent.mkdir(parents=True, exist_ok=True)
+            (origin / name).rename(destination / name)
+
+
+def _keep_edits(out: Path) -> None:
+    """Copy aside each file that is not as its run wrote it. With no checksums, that may be the labels."""
+    checksums = _summary_in(out).get("checksums", {})
+    for name in set(RUN_FILES) - {SUMMARY_FILE} if checksums else [PREDICTIONS_FILE]:
+        if (file := out / name).exists() and file_hash(file) != checksums.get(name):
+            copies = (file.with_stem(f"{file.stem}.kept-{number}") for number in count(1))
+            shutil.copy2(file, kept := next(copy for copy in copies if not os.path.lexists(copy)))
+            note(f"{file} may hold changes of yours, so it is kept as {kept.name}")
+
+
+def _summary_in(out: Path) -> dict:
+    """Empty unless the folder holds a run."""
+    with suppress(OSError, ValueError, AttributeError):
+        if (summary := read_json(out / SUMMARY_FILE)).keys() >= {"format_version", "target_counts"}:
+            return summary
+    return {}
+
+
+def _spare_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    for output, given in product(filter(Path.exists, outputs), filter(Path.exists, inputs)):
+        if output.samefile(given):
+            raise InputError(f"{output} is also an input, so it is not replaced; write somewhere else")
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _require_writable(folder: Path) -> None:

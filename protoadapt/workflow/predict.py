@@ -13,6 +13,7 @@ from protoadapt.errors import InputError
 from protoadapt.features.own import Embedder
 from protoadapt.methods.prototypes import blocks
 from protoadapt.parallel import Workers
+from protoadapt.workflow import PREDICTIONS_FILE
 from protoadapt.workflow.labelling import Labelled
 from protoadapt.workflow.model import Model, load_model
 from protoadapt.workflow.options import FeatureOptions
@@ -55,7 +56,9 @@ def predict(
     overwrite: bool = False,
 ) -> tuple[Labelled, dict[str, float]]:
     """The labels, and their scores if the images came with labels."""
-    check_output_file(out, ".csv", overwrite, images)
+    check_output_file(
+        out, ".csv", overwrite, [*images, *(each / PREDICTIONS_FILE for each in (run, run / ".."))]
+    )
     model = load_model(run)
     inputs = [in_source_names(read_input(path, root), model.classes) for path in images]
     labelled = Predictor(model, options).label(inputs)

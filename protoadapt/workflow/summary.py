@@ -64,6 +64,7 @@ class Summary:
         try:
             fields = dict(read_json(file))
             require_readable_version(file, fields.pop("format_version", None), FORMAT_VERSION)
+            fields.pop("checksums", None)
             return cls(**fields)
         except InputError:
             raise
