@@ -13,6 +13,7 @@ from PIL import Image
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 
+ELSEWHERE = ("MLFLOW_TRACKING_", "MLFLOW_EXPERIMENT_", "DVC_")
 MIRROR = os.environ.get("PROTOADAPT_MIRROR")
 MIRROR = MIRROR and (MIRROR if "://" in MIRROR else str(Path(MIRROR).absolute()))
 
@@ -23,14 +24,9 @@ def store(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("store")
     monkeypatch.setenv("PROTOADAPT_CACHE", str(folder))
     monkeypatch.setenv("PROTOADAPT_MIRROR_ONLY", "1")
-    for name in (
-        "PROTOADAPT_MIRROR",
-        "MLFLOW_TRACKING_URI",
-        "MLFLOW_EXPERIMENT_NAME",
-        "DVC_ROOT",
-        "DVC_EXP_NAME",
-    ):
-        monkeypatch.delenv(name, raising=False)
+    for name in list(os.environ):
+        if name in ("PROTOADAPT_MIRROR", "PROTOADAPT_IMAGE_FOLDER") or name.startswith(ELSEWHERE):
+            monkeypatch.delenv(name)
     return folder
 
 

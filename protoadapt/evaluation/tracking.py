@@ -2,11 +2,14 @@
 
 import logging
 import os
+import re
+import sqlite3
 import subprocess
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
 os.environ.setdefault("MLFLOW_DISABLE_AGENT_HINT", "1")
@@ -16,6 +19,9 @@ from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
+from mlflow.utils.file_utils import local_file_uri_to_path
+from sqlalchemy import URL, make_url
+from sqlalchemy.exc import SQLAlchemyError
 
 from protoadapt.errors import InputError
 from protoadapt.evaluation.results import Result
@@ -24,7 +30,13 @@ from protoadapt.storage import atomic_path, project_path
 
 KEY_TAG = "result_key"
 EXPERIMENT_TAG = "dvc_experiment"
-STORE_FILE = "mlflow.db"
+STORE_FILE, ARTIFACTS_FOLDER = "mlflow.db", "mlartifacts"
+ARTIFACT_COLUMNS = [
+    ("experiments", "artifact_location"),
+    ("runs", "artifact_uri"),
+    ("logged_models", "artifact_location"),
+    ("model_versions", "storage_location"),
+]
 
 logging.getLogger("mlflow.store.db.utils").setLevel(logging.WARNING)
 
@@ -93,36 +105,75 @@ class Tracker:
 @contextmanager
 def tracker() -> Iterator[Tracker]:
     """Held under a lock: writers would race to create a new store, and to create a run that both have."""
-    server = os.environ.get("MLFLOW_TRACKING_URI")
-    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "protoadapt"
+    uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{STORE_FILE}"
+    store = project_path(make_url(uri).database or "").absolute() if uri.startswith("sqlite:") else None
     with FileLock(project_path(f"{STORE_FILE}.lock")):
         try:
-            client = MlflowClient(server or _embedded_store())
-            if experiment := client.get_experiment_by_name(name):
-                if experiment.lifecycle_stage == "deleted":
-                    client.restore_experiment(experiment.experiment_id)
-                yield Tracker(client, experiment.experiment_id)
-                return
-            is_remote = server and not server.startswith("sqlite:")
-            artifacts = None if is_remote else project_path("mlartifacts").as_uri()
-            # Or the UI asks whether these are runs of language models.
-            kind = {"mlflow.experimentKind": "custom_model_development"}
-            yield Tracker(client, client.create_experiment(name, artifacts, kind))
-        except MlflowException as error:
-            where = "the server that MLFLOW_TRACKING_URI names" if server else project_path(STORE_FILE)
+            client = MlflowClient(_open_store(store) if store else _without_credentials(uri))
+            yield Tracker(client, _experiment(client, store))
+        except (MlflowException, SQLAlchemyError, ImportError) as error:
+            cause = str(InputError(str(error).replace(uri, uri.rpartition("@")[2])))  # before it is cut short
             raise InputError(
-                f"cannot log to {where}: {' '.join(error.message.split())[:200]}. "
-                "The results are saved, and the next run will log them."
-            ) from error
+                f"cannot log to {store or 'the server that MLFLOW_TRACKING_URI names'}: "
+                f"{' '.join(cause.split())[:200]}. The results are saved, and the next run will log them."
+            ) from None  # which may quote the password
 
 
-def _embedded_store() -> str:
-    """A new one is made aside, since MLflow cannot resume its migrations after a kill."""
-    path = project_path(STORE_FILE)
-    if not path.exists():
-        with atomic_path(path) as partial:
-            MlflowClient(f"sqlite:///{partial}").search_experiments()
-    return f"sqlite:///{path}"
+def _without_credentials(uri: str) -> str:
+    """MLflow prints a server's address, so it gets the user and password through its own variables."""
+    if found := re.fullmatch(r"(https?://)([^:/]*):?([^/]*)@(.*)", uri.strip(), re.IGNORECASE):
+        scheme, user, password, place = found.groups()
+        os.environ["MLFLOW_TRACKING_USERNAME"] = unquote(user)
+        os.environ["MLFLOW_TRACKING_PASSWORD"] = unquote(password)
+        os.environ["MLFLOW_TRACKING_URI"] = uri = scheme + place
+    return uri
+
+
+def _open_store(store: Path) -> str:
+    """Its URI. A new one is made aside, since MLflow cannot resume its migrations after a kill."""
+
+    def uri_of(path: Path) -> str:
+        return URL.create("sqlite", database=str(path)).render_as_string()
+
+    if not store.exists():
+        with atomic_path(store) as partial:
+            MlflowClient(uri_of(partial)).search_experiments()
+    return uri_of(store)
+
+
+def _experiment(client: MlflowClient, store: Path | None) -> str:
+    """Its id. The artifacts of a SQLite store lie beside it."""
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or "protoadapt"
+    artifacts = store and store.with_name(ARTIFACTS_FOLDER).as_uri()
+    if not (experiment := client.get_experiment_by_name(name)):
+        kind = {"mlflow.experimentKind": "custom_model_development"}  # or the UI asks about language models
+        return client.create_experiment(name, artifacts, kind)
+    if experiment.lifecycle_stage == "deleted":
+        client.restore_experiment(experiment.experiment_id)
+    if store and artifacts != experiment.artifact_location:
+        _follow_move(store, experiment.artifact_location)
+    return experiment.experiment_id
+
+
+def _follow_move(store: Path, old: str) -> None:
+    """MLflow keeps absolute paths, and cannot change them. What is still at the old place alone stays."""
+    new = store.with_name(ARTIFACTS_FOLDER).as_uri()
+
+    def exists(uri: str) -> bool:
+        return Path(local_file_uri_to_path(uri)).exists()
+
+    def moved(uri: str) -> str:
+        there = new + uri.removeprefix(old)
+        return there if uri == old or exists(there) or not exists(uri) else uri
+
+    if old.startswith("file:") and old.endswith(f"/{ARTIFACTS_FOLDER}"):
+        with closing(sqlite3.connect(store)) as database, database:
+            database.create_function("moved", 1, moved)
+            for table, column in ARTIFACT_COLUMNS:
+                database.execute(
+                    f"UPDATE {table} SET {column} = moved({column}) WHERE instr({column} || '/', ?) = 1",
+                    [f"{old}/"],
+                )
 
 
 def _commit() -> str:

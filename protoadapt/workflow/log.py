@@ -6,7 +6,7 @@ from pathlib import Path
 import protoadapt
 from protoadapt.evaluation.tracking import tracker
 from protoadapt.storage import file_hash, fingerprint
-from protoadapt.workflow import MODEL_FILE, MODEL_FOLDER, PREDICTIONS_FILE, REPORT_FILE, SUMMARY_FILE
+from protoadapt.workflow import MODEL_FOLDER, PREDICTIONS_FILE, REPORT_FILE, RUN_FILES, SUMMARY_FILE
 from protoadapt.workflow.model import load_model
 from protoadapt.workflow.summary import Summary
 
@@ -22,7 +22,7 @@ def log_run(folder: Path) -> tuple[str, str]:
     """The tracking URI and the model's URI. A run that is logged already is not logged again."""
     load_model(folder)  # refuses what could not be served
     summary = Summary.read(folder / SUMMARY_FILE)
-    key = fingerprint([file_hash(folder / name) for name in (SUMMARY_FILE, f"{MODEL_FOLDER}/{MODEL_FILE}")])
+    key = fingerprint([file_hash(folder / name) for name in RUN_FILES if (folder / name).exists()])
     with tracker() as tracking:
         client = tracking.client
         run = tracking.open_run(key, f"{summary.method} {summary.target}")
