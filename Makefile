@@ -7,7 +7,7 @@ IN_VENV := PATH="$(VENV)/bin:$$PATH"
 
 run: install .git
 	$(IN_VENV) dvc repro
-	@$(IN_VENV) python -m stages.show
+	@$(IN_VENV) python -m stages.evaluate show
 
 # DATASETS="office31 imageclef" limits it to those; VISDA=1 adds VisDA, which is large.
 tables: install .git

@@ -1,8 +1,17 @@
+# A stage depends on all the code that it imports, which tests/test_layout.py checks.
+# The costly stages list just that, so that other edits do not rerun them.
 stages:
+  check:
+    cmd: python -m stages.check
+    deps: [stages, protoadapt]
+    params:
+      - params.yaml:
+    outs: [data/params/views.json, data/params/baselines.json]
+
   fingerprint:  # exists only for local weights files
     foreach: ${weights}
     do:
-      cmd: python -m stages.fingerprint ${key}
+      cmd: python -m stages.watch weights ${key}
       always_changed: true
       outs:
         - data/own/weights-${key}.json
@@ -10,7 +19,7 @@ stages:
   watch:  # exists only for your own data
     foreach: ${own}
     do:
-      cmd: python -m stages.watch ${key}
+      cmd: python -m stages.watch data ${key}
       always_changed: true
       outs:
         - data/own/data-${key}.json
@@ -19,7 +28,11 @@ stages:
     foreach: ${datasets}
     do:
       cmd: python -m stages.download ${item}
-      deps: [data/own, stages/download.py, protoadapt/datasets]
+      deps: [data/own, stages/download.py,
+        stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
+        protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
+        protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
+        protoadapt/features/__init__.py, protoadapt/methods/__init__.py]
       params: [domains, own]
       outs:
         - data/manifests/${item}.json
@@ -28,88 +41,78 @@ stages:
     foreach: ${datasets}
     do:
       cmd: python -m stages.extract ${item}
-      deps:
-        - data/manifests/${item}.json
-        - data/own
-        - stages/extract.py
-        - protoadapt/datasets
-        - protoadapt/features
-      params: [own, backbone, weights, features, methods, studies, finetune.enabled]  # the last three decide on views
+      deps: ["data/manifests/${item}.json", data/own, data/params/views.json, stages/extract.py,
+        stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
+        protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
+        protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
+        protoadapt/features, protoadapt/methods/__init__.py, protoadapt/hardware.py,
+        protoadapt/run/__init__.py, protoadapt/run/embed.py]
+      params: [own, backbone, weights, features]
       outs:
         - data/features/${item}.npz
 
   mncp:  # with NN and NCP
-    foreach: ${datasets}
-    do:
-      cmd: python -m stages.adapt mncp ${item}
-      deps: &method_deps
-        - data/features/${item}.npz
-        - stages/adapt.py
-        - protoadapt/methods
-        - protoadapt/finetuning
-        - protoadapt/features
-        - protoadapt/datasets/catalogue.yaml
-        - protoadapt/datasets/splits.py
-        - protoadapt/evaluation/fits.py
-        - protoadapt/evaluation/grid.py
-        - protoadapt/evaluation/label_free.py
-        - protoadapt/evaluation/pictures.py
-        - protoadapt/evaluation/results.py
-        - protoadapt/evaluation/scores.py
-        - protoadapt/evaluation/tasks.py
-      params: [methods, settings, splits, seeds, k, iterations]
-      outs:
-        - data/results/${item}/mncp.json
+    matrix:
+      dataset: ${datasets}
+    cmd: python -m stages.adapt mncp ${item.dataset}
+    deps: &of_a_method ["data/features/${item.dataset}.npz", stages/adapt.py, stages/extract.py,
+      stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
+      protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
+      protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
+      protoadapt/features, protoadapt/methods, protoadapt/hardware.py, protoadapt/fit.py, protoadapt/finetune.py,
+      protoadapt/scores.py, protoadapt/tracking.py, protoadapt/benchmark/grid.py, protoadapt/benchmark/mlflow_runs.py,
+      protoadapt/run/__init__.py, protoadapt/run/embed.py]
+    params: [methods, settings, splits, seeds, k, iterations]
+    outs:
+      - data/results/${item.dataset}/mncp.json
 
   cpr:
-    foreach: ${datasets}
-    do:
-      cmd: python -m stages.adapt cpr ${item}
-      deps: *method_deps
-      params: [methods, settings, splits, seeds, cpr, finetune]
-      outs:
-        - data/results/${item}/cpr.json
+    matrix:
+      dataset: ${datasets}
+    cmd: python -m stages.adapt cpr ${item.dataset}
+    deps: *of_a_method
+    params: [methods, settings, splits, seeds, cpr, finetune, own]
+    outs:
+      - data/results/${item.dataset}/cpr.json
 
-  baselines:
-    foreach: ${datasets}
-    do:
-      cmd: python -m stages.adapt baselines ${item}
-      deps: *method_deps
-      params: [methods, settings, splits, seeds, jda, capls, spl, ovanet]
-      outs:
-        - data/results/${item}/baselines.json
+  baselines:  # every method that has no other stage
+    matrix:
+      dataset: ${datasets}
+    cmd: python -m stages.adapt baselines ${item.dataset}
+    deps: &of_any_method ["data/features/${item.dataset}.npz", data/params/baselines.json, stages/adapt.py, stages/extract.py,
+      stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
+      protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
+      protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
+      protoadapt/features, protoadapt/methods, protoadapt/hardware.py, protoadapt/fit.py, protoadapt/finetune.py,
+      protoadapt/scores.py, protoadapt/tracking.py, protoadapt/benchmark/grid.py, protoadapt/benchmark/mlflow_runs.py,
+      protoadapt/run/__init__.py, protoadapt/run/embed.py]
+    params: [methods, settings, splits, seeds]
+    outs:
+      - data/results/${item.dataset}/baselines.json
 
   consensus:
-    foreach: ${datasets}
-    do:
-      cmd: python -m stages.adapt consensus ${item}
-      deps: *method_deps
-      params: [methods, settings, splits, seeds, consensus]
-      outs:
-        - data/results/${item}/consensus.json
+    matrix:
+      dataset: ${datasets}
+    cmd: python -m stages.adapt consensus ${item.dataset}
+    deps: *of_a_method
+    params: [methods, settings, splits, seeds, consensus]
+    outs:
+      - data/results/${item.dataset}/consensus.json
 
   study:  # none by default
     matrix:
       study: ${studies}
       dataset: ${datasets}
-    cmd: python -m stages.study ${item.study} ${item.dataset}
-    deps:
-      - data/features/${item.dataset}.npz
-      - stages/study.py
-      - protoadapt/methods
-      - protoadapt/evaluation
-    params: [methods, splits, seeds, sweeps, k, iterations, cpr, finetune, ovanet, consensus]
+    cmd: python -m stages.adapt study-${item.study} ${item.dataset}
+    deps: *of_any_method
+    params: [methods, splits, seeds, sweeps, k, iterations, cpr, finetune, consensus, own]
     outs:
       - data/results/${item.dataset}/study-${item.study}.json
 
   evaluate:
     cmd: python -m stages.evaluate
-    deps:
-      - data/results
-      - stages/evaluate.py
-      - protoadapt/evaluation/metrics_files.py
-      - protoadapt/evaluation/results.py
-    params: [datasets]
+    deps: [data/results, stages, protoadapt]
+    params: [datasets, settings, methods]
     metrics:
       - metrics/summary.json: {cache: false}
     outs:
@@ -120,8 +123,8 @@ stages:
     foreach: ${own}
     do:
       cmd: python -m stages.predictions ${key}
-      deps: [data/own, data/results, stages/predictions.py, protoadapt/evaluation]
-      params: [datasets]
+      deps: [data/own, data/results, stages, protoadapt]
+      params: [datasets, own]
       outs:
         - data/predictions/${key}
 
@@ -129,8 +132,8 @@ stages:
     foreach: ${tables}
     do:
       cmd: python -m stages.tables ${item}
-      deps: [data/results, data/published, stages/tables.py, protoadapt/reproduction]
-      params: [datasets, studies, splits]
+      deps: [data/results, data/published, stages, protoadapt]
+      params: [datasets, settings, methods, studies, splits]
       outs:
         - metrics/tables/${item}
 

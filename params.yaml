@@ -37,7 +37,7 @@ cpr:
   steps: 2000  # warm-up included
   warmup: 1000  # i_w; 0 is an ablation of Table 5
   batch_size: 36  # from each domain
-  learning_rate: 0.01
+  learning_rate: 0.01  # of the points, at the first step
   lam: 0.1  # lambda, Eqs. 9 and 14
   alpha: 0.99  # momentum of the thresholds, Eqs. 11 and 12
   # Not in the paper:
@@ -54,7 +54,7 @@ cpr:
 
 # CPR with the backbone trained too, as in the paper. It wants a GPU.
 finetune:
-  enabled: false
+  enabled: false  # true trains the backbone in the cpr stage
   steps: 10000  # in place of cpr.steps
   backbone_rate: 0.001  # cpr.learning_rate stays that of the points
   last_blocks: 0  # train only this many; 0 is the whole backbone
@@ -71,30 +71,30 @@ consensus:
 jda:
   dimensions: 30  # of the subspace
   regularisation: 1.0  # lambda
-  rounds: 10
+  rounds: 10  # times that the pseudo-labels are renewed
 
 capls:
   dimensions: 128  # of the subspace
-  rounds: 10
+  rounds: 10  # projections learnt
 
 spl:
-  pca_dimensions: 512
+  pca_dimensions: 512  # of the joint PCA
   dimensions: 128  # of the subspace
-  rounds: 11
+  rounds: 11  # projections learnt
 
 ovanet:
-  steps: 1000
+  steps: 1000  # of SGD
   batch_size: 36  # from each domain
-  learning_rate: 0.01
-  entropy_weight: 0.1
+  learning_rate: 0.01  # at the first step
+  entropy_weight: 0.1  # of the one-vs-all heads' entropy on the target
 
 # Ablations and sweeps to run on each data set that has their setting. Any of:
 # ablations, k, iterations, lam, warmup, unknown_classes
 studies: []
 sweeps:
-  k: [1, 2, 3, 5, 8, 12, 20, 50]
-  iterations: [1, 2, 3, 5, 8, 12, 20]
-  lam: [0.01, 0.05, 0.1, 0.5, 1.0]
+  k: [1, 2, 3, 5, 8, 12, 20, 50]  # mNCP's Figure 5a
+  iterations: [1, 2, 3, 5, 8, 12, 20]  # mNCP's Figure 5b
+  lam: [0.01, 0.05, 0.1, 0.5, 1.0]  # CPR's Figure 5a
   warmup: [250, 500, 1000, 2000]  # the steps after the warm-up stay as many
   unknown_classes: [0.2, 0.4, 0.6, 0.8, 1.0]  # shares of the universal split's target-only classes
 
@@ -102,7 +102,7 @@ sweeps:
 # `make tables` asks for all.
 tables: []
 
-# Where the work runs. Changing these reruns nothing.
+# Where the work runs. Changing these redoes no work.
 compute:
   device: auto  # cpu, cuda, cuda:1, or auto: CUDA when present
   workers: 0  # processes for the task grid; 0 is one a core, or one a GPU for fine-tuning

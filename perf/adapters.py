@@ -9,6 +9,7 @@ import skada
 from sklearn.linear_model import LogisticRegression
 
 from perf.common import print_heading, real_tasks, seconds
+from protoadapt.fit import problem_of
 from protoadapt.methods import estimator_class
 from protoadapt.methods.base import Problem
 
@@ -48,7 +49,7 @@ def compare(
 
 def main() -> None:
     print_heading("Office-31 closed, all 6 tasks, ResNet50 features")
-    tasks = [(task.problem(with_views=False), task.truth) for task in real_tasks("office31", "closed")]
+    tasks = [(problem_of(task, with_views=False), task.truth) for task in real_tasks("office31", "closed")]
     for method in ("mncp", "spl", "consensus", "capls", "jda"):
         compare(method, partial(with_ours, method), tasks)
     compare("consensus, allow_unknown=False", partial(with_ours, "consensus", allow_unknown=False), tasks)

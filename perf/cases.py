@@ -9,7 +9,8 @@ import numpy as np
 
 from perf.common import real_table, real_tasks
 from perf.shifts import shifted_features
-from protoadapt.features.recipe import Recipe
+from protoadapt.features import Recipe
+from protoadapt.fit import problem_of
 
 
 class Case(NamedTuple):
@@ -42,7 +43,7 @@ def table_of(name: str, backbone: str) -> Table:
     if name in MANY_CLASSES:
         return MANY_CLASSES[name](table_of("office31", backbone))
     found = shifted_features(Recipe(backbone)) if name == "shifts" else real_table(name, backbone)
-    return Table(found.features, found.labels, np.asarray(found.domains))
+    return Table(found.features, found.labels, found.domains)
 
 
 def shuffled_copies(table: Table, copies: int = 5, each: int = 25) -> Table:
@@ -75,7 +76,10 @@ MANY_CLASSES: dict[str, Callable[[Table], Table]] = {
 
 
 def standard(name: str, setting: str, backbone: str, seed: int) -> Iterator[Case]:
-    return (Case(*task.problem(False)[:3], task.truth) for task in real_tasks(name, setting, 0, backbone))
+    return (
+        Case(*problem_of(task, with_views=False)[:3], task.truth)
+        for task in real_tasks(name, setting, 0, backbone)
+    )
 
 
 def drawn(

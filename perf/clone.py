@@ -51,19 +51,19 @@ class Clone:
         return clone
 
     @classmethod
-    def small(cls, parent: Path, methods: list[str]) -> Self:
-        """The real ResNet50 on small images, with one seed and a short training."""
+    def small(cls, parent: Path, methods: list[str], **params: Any) -> Self:
+        """Small images, one seed and a short training."""
         quick = {
             "features": {"image_size": 32},
             "cpr": {"steps": 100, "warmup": 50},
             "compute": {"workers": 1},
         }
-        return cls.fresh(parent, methods=methods, seeds=[0], **quick)
+        return cls.fresh(parent, methods=methods, seeds=[0], **quick | params)
 
     def set_params(self, **changes: Any) -> None:
         params = yaml.safe_load((self.folder / "params.yaml").read_bytes())
         for key, value in changes.items():
-            params[key] = params[key] | value if isinstance(value, dict) else value
+            params[key] = params.get(key, {}) | value if isinstance(value, dict) else value
         (self.folder / "params.yaml").write_text(yaml.safe_dump(params))
 
     def start(self, command: str, **variables: str) -> subprocess.Popen[str]:
@@ -101,7 +101,7 @@ class Clone:
 
     @property
     def mlflow(self) -> "MlflowClient":
-        from protoadapt.evaluation.tracking import MlflowClient  # with its telemetry off
+        from protoadapt.tracking import MlflowClient  # with its telemetry off
 
         # A copy, since MLflow holds a store open, and the original may be deleted and made anew.
         snapshot = self.store.with_name(f"mlflow-{uuid.uuid4().hex}.db")

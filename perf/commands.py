@@ -10,21 +10,17 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 import torch
 from PIL import Image
 
+import protoadapt
 from perf.common import measure, print_heading, seconds
 from perf.extraction import files_of, office31_sample
-from protoadapt.datasets.inputs import read_input
+from protoadapt.features import DEFAULT_BACKBONE, Recipe
 from protoadapt.features.backbones import load_backbone
-from protoadapt.features.cache import FeatureCache
-from protoadapt.features.extract import Extractor
-from protoadapt.features.recipe import Recipe
-from protoadapt.features.views import PLAIN
-from protoadapt.workflow import DEFAULT_BACKBONE
-from protoadapt.workflow.model import load_model
-from protoadapt.workflow.options import FeatureOptions
-from protoadapt.workflow.predict import Predictor
+from protoadapt.features.cache import PLAIN, FeatureCache
+from protoadapt.features.forward import Network
 
 FILES = {"source": 150_000, "target": 50_000}
 CLASSES = 12
@@ -40,8 +36,9 @@ raise SystemExit("adaptation never started")
 def write_cached_files(folder: Path, backbone: str, width: int) -> None:
     """Small, distinct JPEG files. Made-up vectors go into the cache, which spares an hour of extraction."""
     Image.new("RGB", (32, 32)).save(jpeg := io.BytesIO(), "JPEG")
-    extractor, random = Extractor(Recipe(backbone)), np.random.default_rng(0)
-    cache = FeatureCache(extractor._cache_key(PLAIN))
+    Image.new("RGB", (32, 32)).save(folder / "first.png")
+    protoadapt.extract(folder / "first.png", backbone=backbone)  # so that the store knows the backbone
+    cache, random = FeatureCache(Network(Recipe(backbone), "auto").origin, PLAIN), np.random.default_rng(0)
     for side, count in FILES.items():
         for label in range(CLASSES):
             (folder / side / str(label)).mkdir(parents=True, exist_ok=True)
@@ -76,27 +73,12 @@ def time_rerun() -> None:
 
 def time_predict() -> None:
     files = files_of(office31_sample(every=100))
-    with tempfile.TemporaryDirectory() as scratch:
-        listing = Path(scratch, "source.txt")
-        listing.write_text("".join(f"{file} {number % 2}\n" for number, file in enumerate(files)))
-        measure(
-            [
-                sys.executable,
-                "-m",
-                "protoadapt",
-                "adapt",
-                str(listing),
-                str(listing),
-                "--out",
-                f"{scratch}/run",
-            ]
-        )
-        predictor = Predictor(load_model(Path(scratch, "run")), FeatureOptions())
+    listing = pd.DataFrame({"path": files, "label": np.arange(len(files)) % 2})
+    run = protoadapt.adapt(listing, listing)
     plain, image = load_backbone(Recipe(DEFAULT_BACKBONE)), torch.zeros(1, 3, 224, 224, dtype=torch.uint8)
-    passes = {"plain fp32": plain, "optimised": Extractor(Recipe(DEFAULT_BACKBONE), "cpu")._model}
-    ours = np.median(
-        [seconds(partial(lambda path: predictor.label([read_input(path)]), Path(file))) for file in files]
-    )
+    passes = {"plain fp32": plain, "optimised": Network(Recipe(DEFAULT_BACKBONE), "cpu").model}
+    run.predict(Image.new("RGB", (32, 32)))  # which loads the backbone
+    ours = np.median([seconds(partial(run.predict, file)) for file in files])
     print(f"  predict, one image, {DEFAULT_BACKBONE}: {ours * 1000:.1f} ms")
     for name, network in passes.items():
         with torch.inference_mode():

@@ -9,12 +9,12 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from protoadapt.datasets.catalogue import catalogue
-from protoadapt.datasets.feature_files import FeatureSet
-from protoadapt.datasets.obtain import obtain
-from protoadapt.evaluation.tasks import Task, tasks_of
-from protoadapt.features.dataset import dataset_features
-from protoadapt.features.recipe import Recipe
+from protoadapt.data import Samples
+from protoadapt.data.catalogue import catalogue
+from protoadapt.data.public_sets import obtain
+from protoadapt.data.tasks import Task
+from protoadapt.features import Recipe
+from protoadapt.features.extractor import Extractor
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:
@@ -50,15 +50,17 @@ def measure(
 
 
 @cache
-def real_table(name: str, backbone: str, view_pairs: int = 0) -> FeatureSet:
+def real_table(name: str, backbone: str, view_pairs: int = 0) -> Samples:
     """Extracted if the store lacks it."""
-    dataset = catalogue()[name]
-    return dataset_features(obtain(dataset), Recipe(backbone), view_pairs=view_pairs, flip=dataset.flip)
+    table = obtain(dataset := catalogue()[name])
+    return (
+        table if table.has_features else Extractor(Recipe(backbone)).extract(table, view_pairs, dataset.flip)
+    )
 
 
 def real_tasks(name: str, setting: str, view_pairs: int = 0, backbone: str = "resnet50") -> list[Task]:
     dataset = catalogue()[name]
-    return tasks_of(dataset, real_table(name, backbone, view_pairs), dataset.splits[setting])
+    return dataset.split_tasks(real_table(name, backbone, view_pairs), dataset.splits[setting])
 
 
 def print_heading(title: str) -> None:

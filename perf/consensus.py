@@ -15,9 +15,8 @@ from joblib import Parallel, delayed
 from sklearn.metrics import adjusted_rand_score
 
 from perf.cases import SUITES, Case
-from protoadapt.evaluation.scores import score
-from protoadapt.methods import estimator_class
-from protoadapt.methods.base import UNKNOWN_NAME
+from protoadapt.methods import UNKNOWN_NAME, estimator_class
+from protoadapt.scores import score
 
 Figures = dict[str, float]
 PACKAGE = "protoadapt.methods.consensus"
@@ -27,8 +26,8 @@ ABLATIONS: dict[str, tuple[dict[str, int], tuple[str, Any] | None]] = {
     "no neighbours": ({"neighbours": 0}, None),
     "one clustering": ({"clusterings": 1}, None),
     "no self-training": ({"rounds": 0}, None),
-    "no free centres": ({}, ("estimator.FREE_PER_CLASS", 0)),
-    "no rivalry": ({}, ("gate.RIVALRY_WEIGHT", 0)),
+    "no free centres": ({}, ("FREE_PER_CLASS", 0)),
+    "no rivalry": ({}, ("voting.RIVALRY_WEIGHT", 0)),
 }
 
 

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, relu
 
 from perf.common import print_heading, real_tasks, seconds
-from protoadapt.evaluation.fits import plan_fits, run_fits
+from protoadapt.fit import plan_fits, problem_of, run_fits
+from protoadapt.methods import Method
 from protoadapt.methods.base import Problem
 from protoadapt.methods.cpr import CPR
 from protoadapt.parallel import Workers
@@ -87,9 +88,10 @@ def main() -> None:
     tasks = real_tasks("office31", "universal", view_pairs=1)
     with tempfile.TemporaryDirectory() as store:
         os.environ["PROTOADAPT_CACHE"] = store  # so that no fit is already done
-        ours = seconds(lambda: run_fits("cpr", plan_fits("cpr", {}, tasks, SEEDS), Workers(0), "cpr"))
+        seeded = [Method("cpr", CPR(random_state=seed)) for seed in SEEDS]
+        ours = seconds(lambda: run_fits(plan_fits(seeded, tasks), Workers(0), "cpr"))
     print(f"  {'protoadapt, start-up of workers included':50}{ours:6.1f} s")
-    problem = tasks[0].problem(with_views=True)
+    problem = problem_of(tasks[0], with_views=True)
     for width in (problem.X.shape[1], CPR().dimensions):
         # A step's cost does not depend on the task or the seed, so one run stands for each.
         plain = seconds(partial(plain_cpr, problem, width), repeats=2) * len(tasks) * len(SEEDS)

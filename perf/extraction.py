@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from pathlib import Path
 from typing import Any, cast
 from unittest.mock import patch
 
@@ -12,20 +13,21 @@ from torchvision import transforms
 from torchvision.datasets import ImageFolder
 
 from perf.common import print_heading, seconds
-from protoadapt.datasets.catalogue import catalogue
-from protoadapt.datasets.obtain import ImageSet, obtain
-from protoadapt.features.extract import Extractor
-from protoadapt.features.recipe import TIMM_NAMES, Recipe
+from protoadapt.data import Samples
+from protoadapt.data.catalogue import catalogue
+from protoadapt.data.public_sets import obtain
+from protoadapt.features import TIMM_NAMES, Recipe
+from protoadapt.features.extractor import Extractor
 from protoadapt.hardware import choose_precision
+from protoadapt.parallel import Workers
 
 
 def office31_sample(every: int) -> Subset:
     """From all three domains, whose files are 300 to 1000 pixels wide."""
-    amazon = obtain(catalogue()["office31"])["amazon"]
-    assert isinstance(amazon, ImageSet)
+    root = Path(obtain(catalogue()["office31"]).images[0]).parents[2]
     normalise = transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD)
     steps = [transforms.Resize((256, 256)), transforms.CenterCrop(224), transforms.ToTensor(), normalise]
-    folder = ImageFolder(amazon.root, transforms.Compose(steps))
+    folder = ImageFolder(root, transforms.Compose(steps))
     return Subset(folder, range(0, len(folder), every))
 
 
@@ -41,10 +43,11 @@ def plain_rate(sample: Subset, device: str = "cpu", workers: int = 0) -> float:
         return len(sample) / seconds(lambda: [network(images.to(device)).cpu() for images, _ in loader])
 
 
-def our_rate(files: list[str], extractor: Extractor) -> float:
+def our_rate(files: list[str], recipe: Recipe, device: str = "cpu") -> float:
     with tempfile.TemporaryDirectory() as store, patch.dict(os.environ, PROTOADAPT_CACHE=store):
-        extractor.extract(files[:1])  # the same warm-up as the plain loop gets
-        return (len(files) - 1) / seconds(lambda: extractor.extract(files[1:]))
+        extractor = Extractor(recipe, Workers(device=device))
+        extractor.extract(Samples.of_files(Path(), files[:1]))  # the same warm-up as the plain loop gets
+        return (len(files) - 1) / seconds(lambda: extractor.extract(Samples.of_files(Path(), files[1:])))
 
 
 def main() -> None:
@@ -53,8 +56,7 @@ def main() -> None:
     plain = plain_rate(sample)  # first: our extraction changes how the process allocates memory
     print(f"  plain loop       {plain:6.1f} images/s")
     for precision in dict.fromkeys(["fp32", choose_precision("auto", torch.device("cpu"))]):
-        extractor = Extractor(Recipe(precision=cast(Any, precision)), "cpu")
-        ours = our_rate(files_of(sample), extractor)
+        ours = our_rate(files_of(sample), Recipe("resnet50", precision=cast(Any, precision)))
         print(f"  protoadapt, {precision} {ours:6.1f} images/s, {ours / plain:.1f}x")
 
 

@@ -11,6 +11,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice, product
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import timm
@@ -23,35 +25,37 @@ from torchvision.datasets import ImageFolder
 from perf.common import print_heading, seconds
 from perf.cpr import PlainHeads
 from perf.extraction import files_of, office31_sample, our_rate, plain_rate
-from protoadapt.datasets.catalogue import catalogue
-from protoadapt.datasets.folders import ImageSet
-from protoadapt.datasets.obtain import obtain
-from protoadapt.evaluation.fits import plan_fits, run_fits
-from protoadapt.evaluation.scores import score
-from protoadapt.evaluation.tasks import Task, tasks_of
-from protoadapt.features.dataset import dataset_features
-from protoadapt.features.extract import Extractor
-from protoadapt.features.pixels import decode_once
-from protoadapt.features.recipe import TIMM_NAMES, Recipe
-from protoadapt.finetuning import Setup
-from protoadapt.finetuning.job import repeatable
-from protoadapt.hardware import choose_device
+from protoadapt.data import Samples
+from protoadapt.data.catalogue import catalogue
+from protoadapt.data.public_sets import obtain
+from protoadapt.data.tasks import Task
+from protoadapt.features import TIMM_NAMES, Recipe, Tuning
+from protoadapt.features.extractor import Extractor
+from protoadapt.fit import Fit, plan_fits, run_fits
+from protoadapt.hardware import choose_device, repeatable
+from protoadapt.methods import Method
+from protoadapt.methods.cpr import CPR
 from protoadapt.methods.prototypes import unit
 from protoadapt.parallel import Workers
+from protoadapt.scores import score
 
 
 def compare_extraction(device: str, every: int) -> None:
     sample = office31_sample(every)
-    few = files_of(sample)[:: max(1, len(sample) // 128)]
-    on_cpu = Extractor(Recipe(precision="fp32"), "cpu").extract(few).features
-    extractor = Extractor(Recipe(), device)
-    cosines = (unit(on_cpu) * unit(extractor.extract(few).features)).sum(axis=1)
+    few, recipe = (
+        Samples.of_files(Path(), files_of(sample)[:: max(1, len(sample) // 128)]),
+        Recipe("resnet50"),
+    )
+    on_cpu = Extractor(replace(recipe, precision="fp32"), Workers(device="cpu")).extract(few).features
+    cosines = (unit(on_cpu) * unit(Extractor(recipe, Workers(device=device)).extract(few).features)).sum(
+        axis=1
+    )
     print(f"  lowest cosine to fp32 CPU features, of {len(few)}: {cosines.min():.5f} (target 0.999)")
-    plain, ours = plain_rate(sample, device, cpu_count()), our_rate(files_of(sample), extractor)
+    plain, ours = plain_rate(sample, device, cpu_count()), our_rate(files_of(sample), recipe, device)
     print(f"  extraction: {ours:.0f} images/s, DataLoader {plain:.0f}: {ours / plain:.1f}x (target 2x)")
 
 
-def plain_steps(task: Task, root: str, setup: Setup, steps: int) -> Iterator[None]:
+def plain_steps(task: Task, setup: Tuning, steps: int) -> Iterator[None]:
     """fp32, with PIL augmentation in `DataLoader` workers on every core."""
     size, device = setup.recipe.image_size, setup.device
     weak = [
@@ -63,8 +67,8 @@ def plain_steps(task: Task, root: str, setup: Setup, steps: int) -> Iterator[Non
     strong = [*weak, transforms.RandAugment(), *tensor, transforms.RandomErasing(p=1)]
 
     def loader(rows: np.ndarray, views: list[list]) -> DataLoader:
-        folder = ImageFolder(root, Views(views))
-        folder.samples = [(f"{root}/{path}", 0) for path in task.table.paths]
+        folder = ImageFolder(Path(task.source.images[0]).parents[2], Views(views))
+        folder.samples = [(file, 0) for file in task.source.images]
         images = Subset(folder, rows.tolist())
         sampler = RandomSampler(images, replacement=True, num_samples=36 * steps)
         return DataLoader(
@@ -110,33 +114,36 @@ def step_rate(steps: Iterator, count: int, device: str) -> float:
     return count / seconds(advance)
 
 
-def compare_training(task: Task, root: str, setup: Setup, count: int) -> Setup:
+def compare_training(task: Task, setup: Tuning, count: int) -> Tuning:
     """Returns the faster of the eager and the compiled set-up."""
-    plain = step_rate(plain_steps(task, root, setup, 2 * count), count, setup.device)
+    plain = step_rate(plain_steps(task, setup, 2 * count), count, setup.device)
     print(f"  plain fp32 loop with PIL augmentation: {plain:.2f} steps/s")
     rates = {}
-    for candidate in [setup] if setup.device == "cpu" else [setup, replace(setup, compile=True)]:
-        (fit,) = plan_fits("cpr", {"steps": 2 * count, "warmup": 0, "dimensions": 0}, [task], [0], candidate)
+    for compiled in [False] if setup.device == "cpu" else [False, True]:
+        candidate = replace(setup, options=setup.options | {"compile": compiled})
+        job = fit_of(task, candidate, steps=2 * count, warmup=0).job()
         with repeatable():
-            rate = rates[candidate] = step_rate(fit.tuning_job().prepare().train(), count, setup.device)
+            rate = step_rate(job.prepare().train(), count, setup.device)
+        rates[rate] = candidate
         print(
-            f"  ours, compile={candidate.compile}: {rate:.2f} steps/s, {rate / plain:.1f}x (target 3x); "
+            f"  ours, compile={compiled}: {rate:.2f} steps/s, {rate / plain:.1f}x (target 3x); "
             f"10,000 steps in {10_000 / rate / 60:.1f} min (target 5 on an H100)"
         )
-    return max(rates, key=rates.__getitem__)
+    return rates[max(rates)]
 
 
-def score_tasks(tasks: list[Task], setup: Setup, arguments: dict[str, int], minutes: float) -> None:
+def fit_of(task: Task, setup: Tuning, **params: Any) -> Fit:
+    return plan_fits([Method("cpr", CPR(dimensions=0, **params), setup)], [task])[0]
+
+
+def score_tasks(tasks: list[Task], setup: Tuning, arguments: dict[str, int], minutes: float) -> None:
     """Three seeds of the first task, then the others, while time remains. A rerun carries on."""
     deadline = time.monotonic() + 60 * minutes
     for task, seed in product(tasks, range(3)):
-        fits = plan_fits("cpr", arguments, [task], [seed], setup)
-        (outcome,) = run_fits("cpr", fits, Workers(1, setup.device), task.name)
-        found = score(task.truth, outcome["transduction_"], task.source_classes)
-        print(
-            f"  universal {task.name}, seed {seed}: H = {found['score']:.1f} (published for A-W: 81.4)",
-            flush=True,
-        )
+        fit = fit_of(task, setup, **arguments, random_state=seed)
+        (outcome,) = run_fits([fit], Workers(1, setup.device), task.name)
+        found = outcome.get("failure") or score(task.truth, outcome["transduction_"], task.source_classes)
+        print(f"  universal {task.name}, seed {seed}: {found} (published H for A-W: 81.4)", flush=True)
         if time.monotonic() > deadline:
             return
 
@@ -153,16 +160,13 @@ def main() -> None:
     )
     compare_extraction(options.device, every=200 if options.quick else 1)
 
-    office, recipe = catalogue()["office31"], Recipe(image_size=32 if options.quick else 224)
-    domains = obtain(office)
-    images = [domain for domain in domains.values() if isinstance(domain, ImageSet)]
-    table = dataset_features(domains, recipe, Workers(1, options.device))
-    tasks = sorted(tasks_of(office, table, office.splits["universal"]), key=lambda task: task.name != "A-W")
-    pixels = decode_once([file for domain in images for file in domain.files()], recipe.uncropped_size)
-    setup = Setup(recipe, pixels, device=options.device)
-    setup = compare_training(tasks[0], str(images[0].root), setup, count=2 if options.quick else 100)
+    office, recipe = catalogue()["office31"], Recipe("resnet50", image_size=32 if options.quick else 224)
+    table = Extractor(recipe, Workers(1, options.device)).extract(obtain(office))
+    tasks = sorted(office.split_tasks(table, office.splits["universal"]), key=lambda task: task.name != "A-W")
+    setup = Tuning(recipe, {"backbone_rate": 0.001, "last_blocks": 0}, device=options.device)
+    setup = compare_training(tasks[0], setup, count=2 if options.quick else 100)
     steps = 4 if options.quick else 10_000
-    score_tasks(tasks, setup, {"steps": steps, "warmup": steps // 10, "dimensions": 0}, options.minutes)
+    score_tasks(tasks, setup, {"steps": steps, "warmup": steps // 10}, options.minutes)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from sklearn.metrics import pairwise_distances
 from sklearn.preprocessing import normalize
 
 from perf.common import print_heading, real_tasks, seconds
+from protoadapt.fit import problem_of
 from protoadapt.methods.base import Problem
 from protoadapt.methods.mncp import MNCP
 
@@ -39,7 +40,7 @@ def our_mncp(problem: Problem) -> np.ndarray:
 def main() -> None:
     print_heading("mNCP, 12 Office-Caltech10 tasks, ResNet50 features")
     tasks = real_tasks("office_caltech10", "closed")
-    problems = [task.problem(with_views=False) for task in tasks]
+    problems = [problem_of(task, with_views=False) for task in tasks]
     times = []
     for name, method in {"scikit-learn": plain_mncp, "protoadapt": our_mncp}.items():
         answers = list(map(method, problems))

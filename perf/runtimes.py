@@ -13,10 +13,10 @@ from joblib import cpu_count
 
 from perf.common import print_heading, seconds
 from perf.extraction import files_of, office31_sample, our_rate
+from protoadapt.features import Recipe
 from protoadapt.features.backbones import load_backbone
-from protoadapt.features.extract import Extractor
-from protoadapt.features.images import load_square
-from protoadapt.features.recipe import Recipe
+from protoadapt.features.decode import load_square
+from protoadapt.hardware import choose_precision
 
 
 def openvino_timer(files: list[str], backbone: str, precision: str, batch: int) -> Callable[[], float]:
@@ -57,12 +57,11 @@ def main() -> None:
     print_heading("Extraction beside OpenVINO, the best of three passes taken in turns")
     for backbone, every in {"resnet50": 24, "dinov2-small": 48}.items():
         files = files_of(office31_sample(every))
-        extractor = Extractor(Recipe(backbone), "cpu")
-        precision = extractor.origin["precision"]
+        precision = choose_precision("auto", torch.device("cpu"))
         timers = {
             f"OpenVINO, batch {batch}": openvino_timer(files, backbone, precision, batch) for batch in (1, 4)
         }
-        timers[f"protoadapt, {precision}"] = partial(our_rate, files, extractor)
+        timers[f"protoadapt, {precision}"] = partial(our_rate, files, Recipe(backbone))
         rates = np.max([[timer() for timer in timers.values()] for _ in range(3)], axis=0)
         for name, rate in zip(timers, rates, strict=True):
             print(f"  {backbone:14}{name:24}{rate:6.1f} images/s, {rate / max(rates[:2]):.2f}x", flush=True)

@@ -1,18 +1,19 @@
 """Domains far from photographs, made from Office-Caltech10's images. No image is in two of them."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 from scipy import ndimage
 
-from protoadapt.datasets.catalogue import catalogue
-from protoadapt.datasets.feature_files import FeatureSet
-from protoadapt.datasets.obtain import ImageSet, obtain
-from protoadapt.features.extract import Extractor
-from protoadapt.features.images import load_square
-from protoadapt.features.recipe import Recipe
+from protoadapt.data import Samples
+from protoadapt.data.catalogue import catalogue
+from protoadapt.data.public_sets import obtain
+from protoadapt.features import Recipe
+from protoadapt.features.decode import load_square
+from protoadapt.features.extractor import Extractor
 from protoadapt.storage import atomic_path, store_folder
 
 SIDE = 256
@@ -48,14 +49,13 @@ DOMAINS: dict[str, tuple[list[str], int, Callable[[Image.Image], Image.Image]]] 
 }
 
 
-def shifted_features(recipe: Recipe) -> FeatureSet:
+def shifted_features(recipe: Recipe) -> Samples:
     originals = obtain(catalogue()["office_caltech10"])
     rows = []
     for domain, (names, half, restyle) in DOMAINS.items():
         for name in names:
-            original = originals[name]
-            assert isinstance(original, ImageSet)
-            files = original.files()
+            original = originals.take(np.flatnonzero(originals.domains == name))
+            files = original.images
             for number in range(half, len(files), 2):
                 path = Path(store_folder("shifts"), f"{domain}-{name}-{number}.png")
                 if not path.exists():
@@ -63,5 +63,7 @@ def shifted_features(recipe: Recipe) -> FeatureSet:
                     with atomic_path(path) as partial:
                         restyle(image).save(partial)
                 rows.append((original.labels[number], str(path), domain))
-    labels, paths, domains = map(np.array, zip(*rows, strict=True))
-    return FeatureSet(Extractor(recipe).extract(paths.tolist()).features, labels, paths, domains)
+    labels, paths, domains = zip(*rows, strict=True)
+    return replace(
+        Extractor(recipe).extract(Samples.of_files(Path(), paths, labels)), domains=np.array(domains)
+    )

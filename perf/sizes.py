@@ -34,8 +34,8 @@ PEERS = ("nn", "ncp", "mncp")  # CPR's is in perf.cpr, and the others' in perf.a
 def write_office31(folder: Path) -> None:
     (task,) = (task for task in real_tasks("office31", "closed") if task.name == "A-W")
     for name, rows in (("source", task.source_rows), ("target", task.target_rows)):
-        np.save(folder / f"{name}.npy", task.table.features[rows])
-        write_labels(folder, name, task.table.labels[rows])
+        np.save(folder / f"{name}.npy", task.source.features[rows])
+        write_labels(folder, name, task.source.labels[rows])
 
 
 def peer(method: str, problem: Problem) -> np.ndarray:

@@ -19,6 +19,7 @@ from perf.common import print_heading, seconds
 
 # What each stage leaves in the store, or in MLflow, that would let it finish without work.
 LEFTOVERS = {
+    "check": "",
     "download@digits": "store/images",
     "extract@digits": "store/features",
     "mncp@digits": "store/fits",

@@ -1,12 +1,29 @@
-"""Visual domain adaptation. The estimators load on first use, which keeps start-up quick."""
+"""Visual domain adaptation: `adapt`, `load` and `extract` for images, and an estimator for each method.
 
-from protoadapt.methods import METHODS, estimator_class
+Each name loads on first use, which keeps start-up quick.
+"""
 
-_METHOD_OF_CLASS = {method.class_name: name for name, method in METHODS.items()}
-__all__ = list(_METHOD_OF_CLASS)
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from protoadapt.methods import METHODS
+
+if TYPE_CHECKING:
+    from protoadapt.errors import InputError  # noqa: F401
+    from protoadapt.run.api import Run, adapt, extract, load  # noqa: F401
+
+__version__ = "0.2.0"
+__all__ = list(METHODS.values())  # `load` and `extract` would shadow too much
+
+_MODULE_OF = {name: f"methods.{method}" for method, name in METHODS.items()} | {"InputError": "errors"}
+_MODULE_OF |= dict.fromkeys(["adapt", "load", "extract", "Run"], "run.api")
 
 
-def __getattr__(name: str) -> type:
-    if name not in _METHOD_OF_CLASS:
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
         raise AttributeError(f"module 'protoadapt' has no attribute {name!r}")
-    return estimator_class(_METHOD_OF_CLASS[name])
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*_MODULE_OF, "__version__"]

@@ -1,6 +1,10 @@
-"""The one error that is the user's to fix."""
+"""The errors that are the user's to fix, and how a command or a stage ends on them."""
 
 import re
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 URL_CREDENTIALS = re.compile(r"(?<=://)([^/\s]+|[^/\s:]*:\S*)@")
 
@@ -10,3 +14,25 @@ class InputError(ValueError):
 
     def __init__(self, message: str) -> None:
         super().__init__(URL_CREDENTIALS.sub("", message))
+
+
+class TrainingError(InputError):
+    """A training diverged or collapsed. A grid reports that task, and goes on with the others."""
+
+
+@contextmanager
+def plain_exit() -> Iterator[None]:
+    """A user's mistake gets one message and no traceback, and a polite kill cleans up as Ctrl-C does."""
+    for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    except InputError as error:
+        sys.exit(f"error: {error}")
+    except OSError as error:
+        sys.exit(f"error: {error.filename}: {error.strerror}" if error.filename else f"error: {error}")
+    except MemoryError as error:
+        sys.exit(f"error: out of memory. {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

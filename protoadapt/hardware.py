@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import cache
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from protoadapt.errors import InputError
 
@@ -72,3 +73,11 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(cores)
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """One thread and no autotuning: either would make the bits depend on where a job happens to run."""
+    cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True)
+    with one_thread(), threadpool_limits(1), cudnn:
+        yield

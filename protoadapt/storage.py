@@ -1,29 +1,33 @@
-"""The store for downloads, features and finished tasks; atomic writes; content hashes."""
+"""Files: where the store is, how they are written whole or not at all, and how they are read back."""
 
-import hashlib
+import csv
 import json
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
+from protoadapt.errors import InputError
+
+MAX_TEXT_BYTES = 500_000_000
+# What NumPy raises for a missing or damaged `.npz` file.
+ARRAY_FILE_ERRORS = (OSError, ValueError, EOFError, KeyError, NotImplementedError, zipfile.BadZipFile)
+
 
 def store_folder(name: str) -> Path:
-    """A folder of the store, created if need be. DVC does not own it, so it outlives any rerun."""
+    """A folder of the store, which need not exist yet. DVC does not own it, so it outlives any rerun."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "protoadapt")
-    root = Path(os.environ.get("PROTOADAPT_CACHE") or default).expanduser()
-    folder = project_path(root) / name
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    return project_path(os.environ.get("PROTOADAPT_CACHE") or default).absolute() / name
 
 
 def project_path(path: str | Path) -> Path:
-    """Resolve against the real checkout, even from the throw-away copy that a queued experiment runs in."""
-    return Path(os.environ.get("DVC_ROOT", ""), Path(path).expanduser()).absolute()
+    """Starts from the real checkout, even in the throw-away copy that a queued experiment runs in."""
+    root = Path(os.environ.get("DVC_ROOT", ""))
+    return Path("" if root.resolve() == Path.cwd() else root, Path(path).expanduser())
 
 
 @contextmanager
@@ -45,41 +49,45 @@ def atomic_path(destination: Path) -> Iterator[Path]:
         partial.unlink(missing_ok=True)
 
 
-def write_text(destination: Path, text: str) -> None:
+def write_file(destination: Path, content: str | bytes) -> None:
     with atomic_path(destination) as partial:
-        partial.write_text(text, encoding="utf-8", newline="")
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def write_json(destination: Path, content: Any) -> None:
-    write_text(destination, json.dumps(content, indent=1, allow_nan=False) + "\n")
+    write_file(destination, json.dumps(content, indent=1, allow_nan=False) + "\n")
+
+
+def write_csv(destination: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with atomic_path(destination) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, lineterminator="\n").writerows([header, *rows])
 
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
 
 
-def file_hash(path: str | Path, algorithm: str = "sha256") -> str:
-    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - a Path an image is slow in huge folders
-        digest = hashlib.new(algorithm)
-        while chunk := file.read(1 << 16):
-            digest.update(chunk)
-    return digest.hexdigest()
+def read_or_empty(path: Path) -> dict[str, Any]:
+    """A JSON object that can be done without, if it is missing or damaged."""
+    try:
+        return dict(read_json(path))
+    except (OSError, ValueError, TypeError):
+        return {}
 
 
-def fingerprint(*parts: Any) -> str:
-    """A short hash of JSON values and NumPy arrays."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if hasattr(part, "dtype"):
-            digest.update(f"{part.dtype}{part.shape}".encode())
-            digest.update(part.reshape(-1).view("uint8"))
-        else:
-            digest.update(json.dumps(part, sort_keys=True).encode())
-    return digest.hexdigest()[:20]
+def read_text(path: Path) -> str:
+    """A user's text: UTF-8, with or without a BOM. Every line ends in a plain newline."""
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_TEXT_BYTES:,} bytes")
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f'{path} is not UTF-8 text; save it as UTF-8 (in Excel, "CSV UTF-8")') from error
 
 
-@cache
-def code_fingerprint(*patterns: str) -> str:
-    """A hash of the matching files of this package, so that a stored result never outlives its code."""
-    files = [file for pattern in patterns for file in sorted(Path(__file__).parent.glob(pattern))]
-    return fingerprint([file.read_text(encoding="utf-8") for file in files])
+def require_readable_version(path: Path | str, found: object, newest: int) -> None:
+    """The rule of every versioned format: older is read, and newer is refused."""
+    if type(found) is not int or found < 1:
+        raise InputError(f"{path} is damaged: its format version is {found!r}")
+    if found > newest:
+        raise InputError(f"{path} has format version {found}; upgrade protoadapt to read it")

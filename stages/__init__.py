@@ -4,16 +4,20 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from protoadapt.datasets.own import Sides, read_sides
-from protoadapt.errors import InputError
-from protoadapt.evaluation.results import Result, read_results
-from protoadapt.methods import METHODS
-from protoadapt.notes import collected_notes
-from protoadapt.params import Params, load_params
+from protoadapt.benchmark import Result, read_results
+from protoadapt.config import Params, load_params
+from protoadapt.errors import plain_exit
+
+STAGE_OF = {"nn": "mncp", "ncp": "mncp", "mncp": "mncp", "cpr": "cpr", "consensus": "consensus"}
+VIEWS_FILE = Path("data/params/views.json")
 
 
-def watch_file(dataset: str) -> Path:
-    return Path("data/own", f"data-{dataset}.json")
+def stage_of(method: str) -> str:
+    return STAGE_OF.get(method, "baselines")
+
+
+def watch_file(kind: str, name: str) -> Path:
+    return Path("data/own", f"{kind}-{name}.json")
 
 
 def features_file(dataset: str) -> Path:
@@ -26,16 +30,12 @@ def results_file(dataset: str, stage: str) -> Path:
 
 def method_results(params: Params) -> list[Result]:
     """By name, never by glob: data sets that are no longer asked for leave their files behind."""
-    stages = dict.fromkeys(method.stage for method in METHODS.values())
-    results = [
-        each
-        for name in params.datasets
-        for stage in stages
-        for each in read_results(results_file(name, stage))
-    ]
-    return sorted(
-        results, key=lambda each: (params.datasets.index(each.dataset), params.settings.index(each.setting))
+    files = (
+        results_file(name, stage) for name in params.datasets for stage in set(map(stage_of, params.methods))
     )
+    lists = {"dataset": params.datasets, "setting": params.settings, "method": params.methods}
+    results = (result for file in files for result in read_results(file))
+    return sorted(results, key=lambda each: [order.index(getattr(each, key)) for key, order in lists.items()])
 
 
 def study_results(params: Params) -> list[Result]:
@@ -43,16 +43,7 @@ def study_results(params: Params) -> list[Result]:
     return [result for file in files for result in read_results(file)]
 
 
-def own_sides(params: Params, name: str) -> Sides:
-    with collected_notes(show=False):  # the watch stage has shown them
-        return read_sides(params.own[name].data())
-
-
 def run_stage(stage: Callable[..., None]) -> None:
-    """Call `stage` with the checked params and the command's arguments. A user's mistake gets one line."""
-    try:
+    """Call `stage` with the params and the command's arguments."""
+    with plain_exit():
         stage(load_params(), *sys.argv[1:])
-    except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        sys.exit(130)

@@ -1,56 +1,74 @@
-"""Run one stage's methods on every setting, task and seed of a data set."""
+"""Run a stage's methods, or a study's variants, on every task and seed of a data set."""
 
-from protoadapt.datasets.feature_files import read_features
-from protoadapt.datasets.obtain import ImageSet, obtain
-from protoadapt.errors import InputError
-from protoadapt.evaluation.grid import Grid
-from protoadapt.evaluation.results import write_results
-from protoadapt.finetuning import Setup
-from protoadapt.methods import METHODS, runs_in
-from protoadapt.params import Params
-from stages import features_file, own_sides, results_file, run_stage
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
 
-def open_grid(params: Params, name: str, methods: list[str]) -> Grid:
-    tuning = _tuning(params, name) if params.finetune.enabled and "cpr" in methods else None
-    return Grid(
-        params.dataset(name), read_features(features_file(name)), params.seeds, params.workers(), tuning
-    )
+from protoadapt.benchmark import Result, write_results
+from protoadapt.benchmark.grid import Grid
+from protoadapt.benchmark.studies import STUDIES, variants
+from protoadapt.config import Params
+from protoadapt.data.feature_files import read_features
+from protoadapt.data.tasks import CLOSED_SETTINGS, own_task
+from protoadapt.methods import Method
+from stages import features_file, results_file, run_stage, stage_of
+from stages.extract import table_of
 
 
-def _tuning(params: Params, name: str) -> Setup:
-    from protoadapt.features.pixels import decode_once  # loads PyTorch
-
-    dataset, recipe = params.dataset(name), params.recipe()
-    files = []
-    domains = own_sides(params, name).contents() if name in params.own else obtain(dataset).values()
-    for domain in domains:
-        if not isinstance(domain, ImageSet):
-            raise InputError(f"finetune.enabled needs images, but {name} has only features")
-        files += domain.files()
-    return Setup(
-        recipe,
-        decode_once(files, recipe.uncropped_size),
-        dataset.flip,
-        **params.finetune.model_dump(exclude={"enabled", "steps"}),
-        device=params.compute.device,
-        checkpoint_seconds=params.compute.checkpoint_seconds,
-    )
-
-
-def adapt(params: Params, stage: str, name: str) -> None:
-    methods = [method for method in METHODS if method in params.methods and METHODS[method].stage == stage]
-    results = []
-    if methods:
-        grid, splits = open_grid(params, name, methods), params.class_splits(name)
-        results = [
-            grid.run(method, params.of_method(method), setting, splits[setting])
-            for setting in params.settings
-            for method in methods
-            if setting in splits and runs_in(method, setting)
-        ]
+def main(params: Params, stage: str, name: str) -> None:
+    study = stage.partition("study-")[2]
+    results = _study(params, study, name) if study else _methods(params, stage, name)
     write_results(results_file(name, stage), results)
 
 
+def open_grid(params: Params, name: str, methods: list[Method]) -> Grid:
+    table, options = read_features(features_file(name)), params.options(name)
+    if any(method.tuning for method in methods):
+        table = replace(table, images=table_of(params, name, with_views=False).images)
+    changes = params.feature_changes() if "weights" in table.origin else {}
+    if name not in params.own:
+        tasks_of = partial(params.dataset(name).split_tasks, table)
+        return Grid(name, table, tasks_of, params.seeds, options.pool(), changes=changes)
+    task = own_task(*(table.take(np.flatnonzero(table.domains == side)) for side in ("source", "target")))
+    # The models are kept, so that `predictions` finds each fit done.
+    return Grid(name, table, lambda _: [task], params.seeds, options.pool(), "model", changes)
+
+
+def _methods(params: Params, stage: str, name: str) -> list[Result]:
+    methods = [params.method(method, name) for method in params.methods if stage_of(method) == stage]
+    if not methods:
+        return []
+    grid, splits = open_grid(params, name, methods), params.class_splits(name)
+    return [
+        grid.run(method, setting, splits[setting])
+        for setting in params.settings
+        for method in methods
+        if setting in splits and _runs_in(method, setting)
+    ]
+
+
+def _study(params: Params, study: str, name: str) -> list[Result]:
+    subject, setting = STUDIES[study]
+    if (split := params.class_splits(name).get(setting)) is None:
+        return []
+    peers = params.methods if study == "unknown_classes" else []
+    methods = [params.method(method, name) for method in dict.fromkeys([subject, *peers])]
+    grid, values = replace(open_grid(params, name, methods), keep="labels"), getattr(params.sweeps, study, [])
+    return [
+        replace(
+            grid.run(variant, setting, its_split, draw_map=study == "ablations"), study=study, variant=label
+        )
+        for method in methods
+        if _runs_in(method, setting)
+        for label, variant, its_split in variants(study, values, method, split, grid.table.labels.tolist())
+    ]
+
+
+def _runs_in(method: Method, setting: str) -> bool:
+    """Where the target has new classes, a method that cannot reject would always score H = 0."""
+    return method.estimator.rejects or setting in CLOSED_SETTINGS
+
+
 if __name__ == "__main__":
-    run_stage(adapt)
+    run_stage(main)

@@ -2,19 +2,18 @@
 
 from pathlib import Path
 
-from protoadapt.datasets.obtain import describe, obtain
-from protoadapt.params import Params
+from protoadapt.config import Params
+from protoadapt.data.public_sets import obtain
 from protoadapt.storage import read_json, write_json
 from stages import run_stage, watch_file
 
 
-def download(params: Params, name: str) -> None:
-    if name in params.own:
-        manifest = read_json(watch_file(name))
-    else:
-        manifest = {key: describe(domain) for key, domain in obtain(params.dataset(name)).items()}
+def main(params: Params, name: str) -> None:
+    manifest = (
+        read_json(watch_file("data", name)) if name in params.own else obtain(params.dataset(name)).manifest()
+    )
     write_json(Path("data/manifests", f"{name}.json"), manifest)
 
 
 if __name__ == "__main__":
-    run_stage(download)
+    run_stage(main)

@@ -1,15 +1,57 @@
-"""Gather the results into metrics files."""
+"""Gather the scores: in the files that `dvc metrics` and `dvc plots` read or, with `show`, on screen."""
 
 from pathlib import Path
 
-from protoadapt.evaluation.metrics_files import write_metrics
-from protoadapt.params import Params
+from protoadapt.benchmark import Result
+from protoadapt.config import Params
+from protoadapt.storage import write_csv, write_json
 from stages import method_results, run_stage
 
+MEASURES = ("score", "known", "unknown", "unknown_share", "class_balance", "seed_agreement")
 
-def evaluate(params: Params) -> None:
-    write_metrics(Path("metrics"), method_results(params))
+
+def main(params: Params, *show: str) -> None:
+    results = method_results(params)
+    scored = [each for each in results if "score" in each.measures()]
+    if show:
+        return _show(results, scored)
+    summary: dict[str, dict[str, dict[str, float]]] = {}
+    headlines = []
+    for each in scored:
+        value = round(each.mean(), 2)
+        summary.setdefault(each.dataset, {}).setdefault(each.setting, {})[each.method] = value
+        headlines.append([f"{each.dataset} {each.setting} {each.method}", value, each.score_name])
+    write_json(Path("metrics/summary.json"), summary)
+    write_csv(Path("metrics/scores.csv"), ["result", "score", "measure"], headlines)
+    rows = [_task_row(each, task) for each in results for task in [*each.scores, *each.failures]]
+    write_csv(Path("metrics/tasks.csv"), list(rows[0] if rows else ()), (list(row.values()) for row in rows))
+
+
+def _task_row(result: Result, task: str) -> dict[str, object]:
+    has = result.scores.get(task, {})
+    row: dict[str, object] = {"dataset": result.dataset, "setting": result.setting, "method": result.method}
+    row |= {"backbone": result.origin.get("backbone", ""), "training": result.training}
+    row |= {"task": task, "seeds": len(result.seeds)}
+    for name in MEASURES:
+        row[name] = f"{result.mean(name, task):.2f}" if name in has else ""
+        row[f"{name}_std"] = f"{result.deviation(name, task):.2f}" if name in has else ""
+    return row | {"measure": result.score_name * ("score" in has), "problem": result.failures.get(task, "")}
+
+
+def _show(results: list[Result], scored: list[Result]) -> None:
+    import pandas as pd  # slow to import
+
+    columns: dict[tuple, dict[str, float]] = {}
+    for each in scored:
+        columns.setdefault((each.dataset, each.setting, f"{each.score_name}, %"), {})[each.method] = (
+            each.mean()
+        )
+    table = pd.DataFrame(columns).to_string(na_rep="", float_format="{:.1f}".format)
+    print("\n" + (table if columns else "There are no scores. See metrics/tasks.csv and data/predictions."))
+    for each in results:
+        for task, cause in each.failures.items():
+            print(f"{each.method} {each.dataset} {each.setting} has no score for {task}: {cause}")
 
 
 if __name__ == "__main__":
-    run_stage(evaluate)
+    run_stage(main)

@@ -1,22 +1,34 @@
 """Write all of a data set's features to one file."""
 
-from protoadapt.datasets.feature_files import write_features
-from protoadapt.datasets.obtain import obtain
-from protoadapt.features.dataset import dataset_features
-from protoadapt.features.own import Embedder, own_features
-from protoadapt.params import Params
-from stages import features_file, own_sides, run_stage
+from dataclasses import replace
+
+import numpy as np
+
+from protoadapt.config import Params
+from protoadapt.data import Samples
+from protoadapt.data.feature_files import write_features
+from protoadapt.data.public_sets import obtain
+from protoadapt.data.sides import read_sides
+from protoadapt.run.embed import embed
+from protoadapt.storage import read_json
+from stages import VIEWS_FILE, features_file, run_stage
 
 
-def extract(params: Params, name: str) -> None:
-    dataset = params.dataset(name)
-    recipe, workers, views = params.recipe(), params.workers(), params.view_pairs()
-    if name in params.own:
-        table = own_features(own_sides(params, name), Embedder(recipe, workers), views, dataset.flip)
-    else:
-        table = dataset_features(obtain(dataset), recipe, workers, views, dataset.flip)
-    write_features(features_file(name), table)
+def main(params: Params, name: str) -> None:
+    write_features(features_file(name), table_of(params, name, with_views=read_json(VIEWS_FILE)))
+
+
+def table_of(params: Params, name: str, with_views: bool) -> Samples:
+    """All its domains, with features."""
+    options = params.options(name)
+    view_pairs = options.view_pairs * with_views
+    if name not in params.own:
+        table = obtain(params.dataset(name))
+        return table if table.has_features else embed([[table]], options, view_pairs)[0]
+    sources, targets, _ = read_sides(*params.own[name].sides(), options.root, options.score)
+    sides = [side.take(side.readable_rows()) for side in embed([sources, targets], options, view_pairs)]
+    return replace(Samples.joined(sides), domains=np.repeat(["source", "target"], list(map(len, sides))))
 
 
 if __name__ == "__main__":
-    run_stage(extract)
+    run_stage(main)

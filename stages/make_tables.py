@@ -8,19 +8,20 @@ from pathlib import Path
 
 from dvc.api import DVCFileSystem
 
-from protoadapt.datasets.availability import find_obtainable
-from protoadapt.datasets.catalogue import catalogue
-from protoadapt.datasets.splits import SETTINGS
+from protoadapt.benchmark import TABLE_FORMATS
+from protoadapt.config import Params
+from protoadapt.data.catalogue import catalogue
+from protoadapt.data.public_sets import find_obtainable
+from protoadapt.data.tasks import SETTINGS
 from protoadapt.errors import InputError
 from protoadapt.methods import METHODS
-from protoadapt.params import TABLE_FORMATS, Params
 from protoadapt.storage import atomic_path
 from stages import run_stage
 
 OUTPUT = Path("metrics/tables")
 
 
-def make_tables(params: Params, *asked: str) -> None:
+def main(params: Params, *asked: str) -> None:
     """`asked` replaces the usual data sets; a name after `+` adds to them."""
     usual = [name for name, entry in catalogue().items() if not entry.large]
     names = [name for name in asked if name[0] != "+"] or usual
@@ -72,4 +73,4 @@ def _run_experiment(name: str, overrides: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(make_tables)
+    run_stage(main)

@@ -1,22 +1,37 @@
-"""Write each method's labels for the target of a user's own data set."""
+"""Write a run for each method on a user's own data, as `protoadapt adapt` does, with the first seed."""
 
-from pathlib import Path
+import numpy as np
 
-from protoadapt.evaluation.predictions import write_task_predictions
-from protoadapt.params import Params
+from protoadapt.config import PREDICTIONS_FOLDER, Params
+from protoadapt.data.tasks import Split
+from protoadapt.fit import run_fits
+from protoadapt.run.api import adapt
+from protoadapt.run.prediction_table import as_csv
+from protoadapt.scores import agreement
+from protoadapt.storage import write_file
 from stages import method_results, run_stage
 from stages.adapt import open_grid
 
 
-def predictions(params: Params, name: str) -> None:
-    folder = Path("data/predictions", name)
-    folder.mkdir(parents=True, exist_ok=True)
-    if name in params.datasets:
-        grid = open_grid(params, name, params.methods)
-        for result in (each for each in method_results(params) if each.dataset == name):
-            task, outcomes = grid.outcomes(result.method, params.of_method(result.method))
-            write_task_predictions(folder / f"{result.setting}-{result.method}.csv", task, outcomes)
+def main(params: Params, name: str) -> None:
+    (folder := PREDICTIONS_FOLDER / name).mkdir(parents=True, exist_ok=True)
+    results = [each for each in method_results(params) if each.dataset == name and not each.failures]
+    methods = [params.method(method, name) for method in dict.fromkeys(each.method for each in results)]
+    if not methods:
+        return
+    grid = open_grid(params, name, methods)
+    for method in methods:
+        arguments = params.of_method(method.name) | dict(params.options(name))
+        run = adapt(*params.own[name].sides(), method=method.name, seed=params.seeds[0], **arguments)
+        table = run.predictions.copy()
+        if len(fits := grid.plan(method, Split())) > 1:
+            by_seed = [outcome["transduction_"] for outcome in run_fits(fits, grid.workers, method.name)]
+            shares = agreement(by_seed, 0)[np.argsort(fits[0].task.target_rows)]
+            table.loc[table["problem"] == "", "seed_agreement"] = shares
+        for setting in (each.setting for each in results if each.method == method.name):
+            run.save(folder / f"{setting}-{method.name}", overwrite=True)
+            write_file(folder / f"{setting}-{method.name}.csv", as_csv(table))
 
 
 if __name__ == "__main__":
-    run_stage(predictions)
+    run_stage(main)

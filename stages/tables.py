@@ -2,20 +2,31 @@
 
 from pathlib import Path
 
-from protoadapt.params import Params
-from protoadapt.reproduction.formats import write_tables
-from protoadapt.reproduction.tables import all_tables
+from protoadapt.benchmark.formats import write_tables
+from protoadapt.benchmark.paper_tables import all_tables, is_timed
+from protoadapt.config import Params
 from protoadapt.storage import atomic_path
 from stages import method_results, run_stage, study_results
 
 
-def tables(params: Params, form: str) -> None:
-    results = method_results(params) + study_results(params)
-    results = [result for result in results if result.dataset not in params.own]  # no paper has those
+def main(params: Params, form: str) -> None:
+    results = [
+        each for each in method_results(params) + study_results(params) if each.dataset not in params.own
+    ]
+    for result in (each for each in results if is_timed(each) and not each.seconds()):
+        from stages.adapt import open_grid  # slow to import
+
+        method, split = (
+            params.method(result.method, result.dataset),
+            params.class_splits(result.dataset)[result.setting],
+        )
+        result.save_seconds(
+            open_grid(params, result.dataset, [method]).run(method, result.setting, split).seconds()
+        )
     own_splits = {(dataset, setting) for dataset, splits in params.splits.items() for setting in splits}
     with atomic_path(Path("metrics/tables", form)) as folder:
         write_tables(folder, form, all_tables(results, Path("data/published"), own_splits), results)
 
 
 if __name__ == "__main__":
-    run_stage(tables)
+    run_stage(main)

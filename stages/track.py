@@ -2,20 +2,22 @@
 
 from pathlib import Path
 
-from protoadapt.evaluation.tracking import tracker
-from protoadapt.params import Params
-from protoadapt.storage import file_hash, fingerprint
+from protoadapt.benchmark.mlflow_runs import log_result
+from protoadapt.config import Params
+from protoadapt.hashing import file_hash, fingerprint
+from protoadapt.tracking import tracker
 from stages import method_results, run_stage, study_results
 
 
-def track(params: Params) -> None:
+def main(params: Params) -> None:
     with tracker() as mlflow:
-        new = mlflow.log_results(method_results(params) + study_results(params))
+        for result in method_results(params) + study_results(params):
+            log_result(mlflow, result)
+        print(f"{mlflow.logged} new results logged to MLflow")
         if folders := [Path("metrics/tables", form) for form in params.tables]:
             hashes = [file_hash(file) for folder in folders for file in sorted(folder.iterdir())]
-            mlflow.log_folders("tables", fingerprint(hashes), folders)
-    print(f"{new} new results logged to MLflow")
+            mlflow.log(fingerprint(hashes), "tables", artifacts=folders)
 
 
 if __name__ == "__main__":
-    run_stage(track)
+    run_stage(main)

@@ -1,5 +1,6 @@
 import functools
 import os
+import shutil
 import threading
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -9,6 +10,8 @@ import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image
+
+from tests.support import BACKBONE, IMAGE_SIZE, Shell, write_classes, write_weights
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
@@ -31,9 +34,16 @@ def store(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def real_store(tmp_path_factory):
+def shared_folder(tmp_path_factory):
+    """One for all the processes of a test run."""
+    own = tmp_path_factory.getbasetemp()
+    return own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+
+
+@pytest.fixture(scope="session")
+def real_store(shared_folder):
     """PROTOADAPT_TEST_CACHE keeps the real data's features between test runs."""
-    return os.environ.get("PROTOADAPT_TEST_CACHE") or tmp_path_factory.mktemp("real")
+    return os.environ.get("PROTOADAPT_TEST_CACHE") or shared_folder / "real"
 
 
 @pytest.fixture
@@ -85,7 +95,7 @@ def tiny_recipe(tmp_path_factory):
     import torch
     from safetensors.torch import save_file
 
-    from protoadapt.features.recipe import Recipe
+    from protoadapt.features import Recipe
 
     torch.manual_seed(0)
     network = timm.create_model("test_resnet", zero_init_last=False)
@@ -109,3 +119,33 @@ def coloured_domains(tmp_path_factory):
                 pixels = random.integers(50, size=(40, 48, 3)) + light * np.eye(3, dtype=int)[channel]
                 Image.fromarray(pixels.astype(np.uint8)).save(root / domain / name / f"{number}.png")
     return root
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch, capsys, caplog):
+    monkeypatch.chdir(tmp_path)
+    return Shell(capsys, caplog)
+
+
+@pytest.fixture
+def tiny(tmp_path, shell, seeded_weights):
+    """Two domains of images in `source` and `target`, and the options that select a tiny backbone."""
+    write_classes(tmp_path / "source")
+    write_classes(tmp_path / "target", first_seed=100)
+    shutil.copy(seeded_weights, tmp_path / "tiny.safetensors")
+    return f"--backbone {BACKBONE} --weights tiny.safetensors --image-size {IMAGE_SIZE} --device cpu"
+
+
+@pytest.fixture(scope="session")
+def seeded_weights(tmp_path_factory):
+    return write_weights(tmp_path_factory.mktemp("weights") / "seeded.safetensors")
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """A list that gains an entry for each vector that a backbone computes in this process."""
+    from protoadapt.features.cache import FeatureCache
+
+    added, add = [], FeatureCache.add
+    monkeypatch.setattr(FeatureCache, "add", lambda *arguments: added.append(1) or add(*arguments))
+    return added

@@ -10,20 +10,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from protoadapt.features.extract import Extractor
-from tests import own_support
-from tests.own_support import (
+import protoadapt
+from tests.support import (
+    CHECKOUT,
     COLOURS,
     labels_in,
+    python,
     read_rows,
     touch,
     write_classes,
     write_image,
     write_weights,
 )
-
-shell, tiny = own_support.shell, own_support.tiny  # fixtures
-CHECKOUT = Path(__file__).parents[1]
 
 
 def results(run):
@@ -108,7 +106,7 @@ def test_foreign_features_need_a_backbone_of_their_width(shell, tiny):
     assert "but foreign.npz has 2" in shell.fails("adapt foreign.npz target --out run", tiny)
 
 
-def test_unreadable_images_are_all_listed_and_cost_no_work(shell, tiny, monkeypatch):
+def test_unreadable_images_are_all_listed_and_cost_no_work(shell, tiny, computed):
     Path("source/red/empty.jpg").touch()
     Path("target/red/cut.png").write_bytes(Path("target/red/0.png").read_bytes()[:200])
     Path("target/gone.png").symlink_to("nowhere")
@@ -117,10 +115,10 @@ def test_unreadable_images_are_all_listed_and_cost_no_work(shell, tiny, monkeypa
     assert all(name in message for name in bad) and "--skip-unreadable" in message
     assert not Path("run").exists()
 
-    monkeypatch.setattr(Extractor, "_embed", lambda *_: pytest.fail("the features were cached"))
+    assert len(computed) == 48
     shell.succeeds("adapt source target --out run --skip-unreadable", tiny)
     rows = read_rows("run/predictions.csv")
-    assert len(rows) == 26
+    assert (len(rows), len(computed)) == (26, 48)
     unlabelled = {row["path"]: row["problem"] for row in rows if not row["label"]}
     assert unlabelled.keys() == {"red/cut.png", "gone.png"} and all(unlabelled.values())
     assert all(name in Path("run/report.html").read_text(encoding="utf-8") for name in bad)
@@ -153,6 +151,7 @@ def test_names_that_are_not_valid_text(shell, tiny):
     assert labels_in("run/predictions.csv")["caf\\udce9\\r\n.png"] == "r\\udce9d"
 
 
+@pytest.mark.slow
 def test_two_runs_share_the_cache(shell, tiny, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(CHECKOUT))
     command = [sys.executable, "-m", "protoadapt", "extract", "source", *tiny.split(), "--out"]
@@ -173,6 +172,31 @@ def test_help_loads_nothing_heavy():
     assert not {"numpy", "torch", "sklearn", "mlflow"} & set(json.loads(output.splitlines()[-1]))
 
 
+def test_version(shell):
+    assert shell.succeeds("--version") == f"protoadapt {protoadapt.__version__}\n"
+    assert f"## {protoadapt.__version__}\n" in (CHECKOUT / "CHANGELOG.md").read_text(encoding="utf-8")
+
+
+def test_cached_images_need_no_backbone(shell, tiny):
+    """Nor does an unreadable image, or one alone."""
+    Path("target/empty.jpg").touch()
+    commands = [
+        f"adapt source target --out run --skip-unreadable --overwrite {tiny}",
+        f"extract source --out a.npz --overwrite {tiny}",
+        "predict run source --out a.csv --overwrite --device cpu",
+        "predict run source/red/0.png --out a.csv --overwrite --device cpu",
+    ]
+    shell.succeeds(commands[0])
+    before = results("run")
+    script = (
+        "import sys; from protoadapt.cli import app; [app(each.split(), standalone_mode=False) "
+        "for each in sys.argv[1:]]; sys.exit(' '.join({'torch', 'timm'} & set(sys.modules)) or 0)"
+    )
+    ended = python(script, *commands)
+    assert (ended.returncode, ended.stdout.count("Wrote")) == (0, 4), ended.stderr
+    assert results("run") == before
+
+
 def test_a_mistake_ends_the_process_with_one_line(tmp_path):
     command = [sys.executable, "-m", "protoadapt", "extract", str(tmp_path), "--out", str(tmp_path / "a.npz")]
     ended = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True)
@@ -188,3 +212,5 @@ def test_a_fine_tuned_model_carries_its_backbone(shell, tiny, store):
     before, after = labels_in("run/predictions.csv"), labels_in("again.csv")
     assert np.mean([before[path] == after[path] for path in before]) > 0.9
     assert "mode of cpr" in shell.fails("adapt source target --out other --finetune --method spl", tiny)
+    shell.succeeds("extract target --out target.npz", tiny)
+    assert "needs images" in shell.fails("adapt source target.npz --out other --finetune", tiny)

@@ -7,10 +7,8 @@ import numpy as np
 import pytest
 
 from protoadapt.methods import METHODS
-from tests import own_support
-from tests.own_support import blobs, labels_in, read_rows, write_blobs
+from tests.support import blobs, labels_in, read_rows, write_blobs
 
-shell = own_support.shell  # a fixture
 ADAPT = "adapt s.npz t.npz --out run"
 QUICK = {"cpr": "-S steps=20 -S warmup=10", "ovanet": "-S steps=20"}
 
@@ -74,14 +72,17 @@ def test_params_reach_the_method(shell):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--method best", "no method 'best'; choose from nn,"),
-        ("--method mncp -S kk=2", "mncp has no param 'kk'; it has k,"),
+        ("--method best", "no method 'best'; choose from capls,"),
+        ("--method mncp -S kk=2", "no param kk (did you mean k?)"),
+        ("--method mncp -S device=cpu", "no param device; choose from k, iterations,"),
+        ("--image-size 3", "image_size is 3"),
+        ("--precision int8", "precision is 'int8'"),
         ("--method mncp -S k=two", "k is 'two'"),
         ("--method mncp -S k=0", "k must be a whole number"),
         ("-S k", "NAME=VALUE"),
         ("--method mncp --allow-unknown", "mncp never answers"),
         ("--method cpr --no-allow-unknown", "cpr may always answer"),
-        ("--device gpu", "not 'gpu'"),
+        ("--device gpu", "device is 'gpu'"),
         ("--weights none.safetensors", "none.safetensors does not exist"),
     ],
 )

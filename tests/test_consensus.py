@@ -7,11 +7,10 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from protoadapt.errors import InputError
-from protoadapt.evaluation.scores import score
 from protoadapt.methods.consensus import Consensus
-from protoadapt.methods.consensus.graph import trust_in_neighbours
-from protoadapt.methods.consensus.space import leading_axes
+from protoadapt.methods.consensus.space import leading_axes, trust_in_neighbours
 from protoadapt.methods.prototypes import unit
+from protoadapt.scores import score
 
 WIDTH = 64
 CLASS_MEANS = np.random.default_rng(0).standard_normal((120, WIDTH))

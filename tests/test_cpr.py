@@ -132,10 +132,14 @@ def test_entropy_starts_with_the_adaptation_phase(shifted_blobs):
 
 
 def test_schedules():
-    assert CPR().schedule(2817) == (1000, 2000)
-    assert CPR(steps=10_000).schedule(152_397) == (4233, 10_000)
-    assert CPR().schedule(152_397) == (4233, 8466)
-    assert CPR(warmup=0).schedule(152_397) == (0, 2000)
+    def schedule(rows, **params):
+        config = CPR(**params).scheduled(Problem(range(rows), None, range(9)))
+        return config.warmup, config.steps
+
+    assert schedule(2817) == (1000, 2000)
+    assert schedule(152_397, steps=10_000) == (4233, 10_000)
+    assert schedule(152_397) == (4233, 8466)
+    assert schedule(152_397, warmup=0) == (0, 2000)
     with pytest.raises(ValueError, match="nothing is adapted"):
         CPR(steps=1000).check_params()
 

@@ -6,15 +6,15 @@ import shutil
 import tarfile
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.io import savemat
 
-from protoadapt.datasets.availability import find_obtainable
-from protoadapt.datasets.catalogue import Dataset, Part, Source, catalogue
-from protoadapt.datasets.obtain import describe, obtain
-from protoadapt.datasets.splits import Split
+from protoadapt.data.catalogue import Dataset, Part, Source, catalogue
+from protoadapt.data.public_sets import find_obtainable, obtain
+from protoadapt.data.tasks import Split
 from protoadapt.errors import InputError
 
 VISDA = "aeroplane bicycle bus car horse knife motorcycle person plant skateboard train truck".split()  # noqa: SIM905
@@ -33,6 +33,11 @@ def pack(path, members):
                 info.type, info.linkname, content = tarfile.SYMTYPE, content, b""
             info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
+
+
+def by_domain(dataset):
+    table = obtain(dataset)
+    return {name: table.take(np.flatnonzero(table.domains == name)) for name in dict.fromkeys(table.domains)}
 
 
 def md5(path):
@@ -114,11 +119,11 @@ def test_image_sets(name, source, folders, classes, server):
         ]
         pack(server.folder / real.file, members | dict.fromkeys(clutter, b"clutter"))
         parts.append(Part(part.domains, [Source(real.file, f"count:{count}", f"{server.url}/{real.file}")]))
-    domains = obtain(replace(entry, parts=parts))
+    domains = by_domain(replace(entry, parts=parts))
     assert list(domains) == list(entry.domains)
     for domain in domains.values():
-        assert domain.labels == classes
-        assert [(domain.root / path).read_text() for path in domain.paths] == classes
+        assert domain.labels.tolist() == classes
+        assert [Path(file).read_text() for file in domain.images] == classes
 
 
 @pytest.mark.parametrize(
@@ -141,7 +146,7 @@ def test_published_feature_sets(name, arrays, server):
         for part in entry.parts
     ]
     first, *_, last = entry.classes.values()
-    domains = obtain(replace(entry, parts=parts))
+    domains = by_domain(replace(entry, parts=parts))
     assert list(domains) == list(entry.domains)
     for domain in domains.values():
         assert domain.labels.tolist() == [first, last]
@@ -174,7 +179,7 @@ def test_a_bad_split_names_its_cause(split, cause):
 def test_sources_are_tried_in_turn_and_only_once(toy, server):
     (server.folder / "login.html").write_text("<html>")
     dataset = toy("dead", "login.html", "good.tar.gz", "never")
-    assert obtain(dataset) == obtain(dataset)
+    assert obtain(dataset).manifest() == obtain(dataset).manifest()
     assert server.requests == ["/dead", "/login.html", "/good.tar.gz"]
 
 
@@ -182,7 +187,7 @@ def test_sources_are_tried_in_turn_and_only_once(toy, server):
 def test_the_mirror_comes_first(as_url, toy, server, monkeypatch):
     shutil.copy(server.folder / "good.tar.gz", server.folder / "toy.tar.gz")
     monkeypatch.setenv("PROTOADAPT_MIRROR", server.url if as_url else str(server.folder))
-    assert obtain(toy("never"))["a"].paths == ["a/cat/1.jpg"]
+    assert by_domain(toy("never"))["a"].paths.tolist() == ["a/cat/1.jpg"]
     assert server.requests == ["/toy.tar.gz"] * as_url
 
 
@@ -213,19 +218,27 @@ def test_links_in_an_archive_are_not_made(toy, server, tmp_path):
         "b/cat/2.jpg": "../../a/cat/1.jpg",
     }
     pack(linked := server.folder / "linked.tar.gz", members)
-    assert obtain(toy("linked.tar.gz", check=md5(linked)))["b"].paths == ["b/cat/1.jpg"]
+    assert by_domain(toy("linked.tar.gz", check=md5(linked)))["b"].paths.tolist() == ["b/cat/1.jpg"]
     assert not (tmp_path / "1.jpg").exists()
 
 
+def test_the_password_of_a_mirror_is_not_shown(toy, server, monkeypatch):
+    monkeypatch.setenv("PROTOADAPT_MIRROR", server.url.replace("//", "//me:s3cret@"))
+    with pytest.raises(InputError, match=f"Tried {server.url}/toy.tar.gz: 404") as caught:
+        obtain(toy("dead"))
+    assert "s3cret" not in str(caught.value)
+
+
 def test_a_changed_image_in_the_store_is_restored(toy):
-    domain = obtain(toy("good.tar.gz"))["a"]
-    before = describe(domain)
-    (domain.root / domain.paths[0]).write_bytes(b"changed")
-    assert describe(obtain(toy("good.tar.gz"))["a"]) == before
+    table = obtain(toy("good.tar.gz"))
+    before = table.manifest()
+    Path(table.images[0]).write_bytes(b"changed")
+    assert table.manifest() != before
+    assert obtain(toy("good.tar.gz")).manifest() == before
 
 
 def test_digits_are_the_same_every_time(store):
-    first = {name: describe(domain) for name, domain in obtain(catalogue()["digits"]).items()}
+    first = {name: domain.manifest() for name, domain in by_domain(catalogue()["digits"]).items()}
     shutil.rmtree(store)
-    assert {name: describe(domain) for name, domain in obtain(catalogue()["digits"]).items()} == first
+    assert {name: domain.manifest() for name, domain in by_domain(catalogue()["digits"]).items()} == first
     assert [domain["samples"] for domain in first.values()] == [600, 600]

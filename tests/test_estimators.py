@@ -1,21 +1,27 @@
 """The contract that every method keeps."""
 
 import pickle
-import subprocess
-import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, Normalizer
+from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from protoadapt.methods import METHODS, estimator_class
+from tests.support import python
 
 QUICK = {"cpr": {"steps": 120, "warmup": 60}, "ovanet": {"steps": 120}}
-REJECTING = [name for name, method in METHODS.items() if method.rejects]
+BRIEF = {
+    "cpr": {"steps": 10, "warmup": 5},
+    "ovanet": {"steps": 30},
+    "consensus": {"clusterings": 2, "rounds": 1},
+}
+REJECTING = [name for name in METHODS if estimator_class(name).rejects]
 
 
 def quick(name):
@@ -24,9 +30,54 @@ def quick(name):
 
 @pytest.fixture(params=METHODS)
 def estimator(request):
-    made = quick(request.param)
-    assert made.rejects == METHODS[request.param].rejects
-    return made
+    return quick(request.param)
+
+
+def exceptions(estimator):
+    named = {}
+    if estimator.rejects:
+        named["check_classifiers_classes"] = "-1 means unknown, so a class of that name is refused"
+    if type(estimator).__name__ in ("CPR", "OVANet"):
+        named["check_classifiers_train"] = "it rejects some of the rows that it was trained on"
+    return named
+
+
+@parametrize_with_checks(
+    [estimator_class(name)(**BRIEF.get(name, {})) for name in METHODS],
+    expected_failed_checks=exceptions,
+    xfail_strict=True,
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_highest_score_is_the_label_of_a_known_row(estimator, shifted_blobs):
+    source, labels, target, _ = shifted_blobs(new=True)
+    found, scores = (
+        estimator.fit(source, labels, X_target=target).predict(target),
+        estimator.decision_function(target),
+    )
+    assert scores.shape == (len(target), 3) and (found >= 0).mean() > 0.5
+    np.testing.assert_array_equal(scores.argmax(axis=1)[found >= 0], found[found >= 0])
+
+
+def test_columns_in_another_order_are_refused_by_fit_as_by_predict(estimator, shifted_blobs):
+    source, labels, target, _ = shifted_blobs()
+    source, target = (pd.DataFrame(rows).add_prefix("x") for rows in (source, target))
+    with pytest.raises(ValueError, match="must be in the same order") as by_predict:
+        estimator.fit(source, labels, X_target=target).predict(target.iloc[:, ::-1])
+    with pytest.raises(ValueError, match="must be in the same order") as by_fit:
+        estimator.fit(source, labels, X_target=target.iloc[:, ::-1])
+    assert str(by_fit.value) == str(by_predict.value)
+
+
+def test_a_target_that_equals_the_source_counts_as_the_source(estimator, shifted_blobs):
+    source, labels, *_ = shifted_blobs()
+    alone = clone(estimator).fit(source, labels)
+    for target in (source, source.copy(), source.tolist()):
+        estimator.fit(source, labels, X_target=target)
+        np.testing.assert_array_equal(estimator.transduction_, alone.transduction_)
+        np.testing.assert_array_equal(estimator.confidence_, alone.confidence_)
 
 
 def test_labels_an_easy_target_and_leaves_its_inputs_alone(estimator, shifted_blobs):
@@ -101,12 +152,16 @@ def test_bad_input_names_its_cause(estimator, shifted_blobs):
     ("absent", "code"),
     [
         ("torch dvc mlflow pydantic", "from protoadapt import *; MNCP().fit([[1, 0], [0, 1]], [0, 1])"),
-        ("dvc mlflow pydantic pooch pillow_heif", "import perf.gpu, protoadapt.methods.cpr.finetuned"),
+        pytest.param(
+            "dvc mlflow pydantic pillow_heif",
+            "import perf.gpu, protoadapt.methods.cpr.finetuned, protoadapt.features.forward",
+            marks=pytest.mark.slow,
+        ),
     ],
 )
-def test_heavy_libraries_load_only_where_needed(absent, code, pytestconfig):
+def test_heavy_libraries_load_only_where_needed(absent, code):
     check = f"{code}; import sys; assert not set({absent.split()}) & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", check], check=True, cwd=pytestconfig.rootpath)
+    assert python(check).stderr == ""
 
 
 @pytest.mark.parametrize("name", ["nn", "jda", "capls", "spl"])

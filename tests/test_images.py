@@ -9,7 +9,7 @@ import pytest
 from PIL import ExifTags, Image
 
 from protoadapt.errors import InputError
-from protoadapt.features.images import MAX_PIXELS, UPRIGHT, load_square, open_rgb
+from protoadapt.features.decode import MAX_PIXELS, UPRIGHT, load_square, open_rgb
 
 ROWS, COLUMNS = np.mgrid[:48, :64]
 PICTURE = Image.fromarray(np.dstack([ROWS * 5, COLUMNS * 4, (ROWS + COLUMNS) * 2]).astype(np.uint8))

@@ -2,15 +2,16 @@
 
 import unicodedata
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from protoadapt.datasets import folders, own
-from protoadapt.datasets.class_names import loose_name
-from protoadapt.datasets.inputs import read_input
-from protoadapt.datasets.own import OwnData, read_sides
+from protoadapt.data import folders
+from protoadapt.data import sides as sides_module
+from protoadapt.data.class_names import loose_name
+from protoadapt.data.sides import read_sides
 from protoadapt.errors import InputError
-from tests.own_support import touch
+from tests.support import as_lists, read_input, touch
 
 CLEAN = ["cat/1.jpg", "cat/2.JPG", "cat/10.jpeg", "dog/a b.png"]
 CLUTTER = [
@@ -29,7 +30,8 @@ def folder(name, *classes):
 
 
 def sides(*paths, **options):
-    return read_sides(OwnData(paths[:-1], paths[-1], **options))
+    sources, (target,), _ = read_sides(paths[:-1], paths[-1], **options)
+    return SimpleNamespace(sources=list(map(as_lists, sources)), target=as_lists(target))
 
 
 def numbered_list(name, numbers):
@@ -187,7 +189,7 @@ def test_other_paths_are_refused(name, message):
         read_input(touch(Path(), "a.zip") / name)
 
 
-@pytest.mark.parametrize(("module", "limit"), [(folders, "MAX_FILES"), (own, "MAX_CLASSES")])
+@pytest.mark.parametrize(("module", "limit"), [(folders, "MAX_FILES"), (sides_module, "MAX_CLASSES")])
 def test_limits(monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 2)
     with pytest.raises(InputError, match=r"limit (of|is) 2"):

@@ -7,7 +7,7 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
-from protoadapt.datasets.feature_files import FORMAT_VERSION, read_features
+from protoadapt.data.feature_files import FORMAT_VERSION, read_features
 from protoadapt.errors import InputError
 
 X = np.arange(6, dtype=np.float32).reshape(3, 2)

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from protoadapt.datasets.inputs import read_input
 from protoadapt.errors import InputError
-from tests.own_support import touch
+from tests.support import read_input, touch
 
 PATHS, LABELS = ["my cats/a, b.jpg", "dogs/été.PNG"], ["big cat", "dog"]
 A, B = PATHS
@@ -49,7 +48,7 @@ def read(tmp_path, monkeypatch):
 def test_every_form_gives_the_same(read, tmp_path, name, text):
     found = read(name, text)
     assert (found.paths, found.labels) == (PATHS, LABELS)
-    assert [Path(file).resolve() for file in found.content.files()] == [tmp_path / path for path in PATHS]
+    assert [Path(file).resolve() for file in found.images] == [tmp_path / path for path in PATHS]
 
 
 @pytest.mark.parametrize(("name", "text"), [("a.txt", f"{A}\n{B}\n"), ("a.csv", f'path\n"{A}"\n{B}\n')])
@@ -86,13 +85,13 @@ def test_a_first_line_that_is_skipped_is_mentioned(read, caplog):
 
 
 def test_absolute_paths(read, tmp_path):
-    assert read("far/away/a.txt", f"{tmp_path / B} 0").content.files() == [str(tmp_path / B)]
+    assert read("far/away/a.txt", f"{tmp_path / B} 0").images == [str(tmp_path / B)]
 
 
 def test_a_root_can_be_given(read, tmp_path):
     with pytest.raises(InputError, match=r"été\.PNG, are not in .*--root"):
         read("a.txt", "été.PNG 0")
-    assert read("a.txt", "été.PNG 0", tmp_path / "dogs").content.files() == [str(tmp_path / B)]
+    assert read("a.txt", "été.PNG 0", tmp_path / "dogs").images == [str(tmp_path / B)]
 
 
 def test_two_possible_roots_are_not_guessed_between(read, tmp_path):

@@ -15,12 +15,10 @@ import pandas as pd
 import pytest
 
 from protoadapt.errors import InputError
-from protoadapt.evaluation.tracking import tracker
-from protoadapt.workflow.mlflow_model import MlflowModel
-from tests import own_support
-from tests.own_support import blobs, write_blobs
+from protoadapt.run.mlflow_model import MlflowModel
+from protoadapt.tracking import tracker
+from tests.support import blobs, write_blobs
 
-shell, tiny = own_support.shell, own_support.tiny  # fixtures
 ADAPT = "adapt s.npz t.npz --out run --method ncp"
 
 
@@ -159,6 +157,7 @@ def test_a_served_model_opens_only_what_is_below_its_folder(model, monkeypatch):
             request(model, path=[path])
 
 
+@pytest.mark.slow
 def test_mlflow_models_predict_runs_a_logged_model(shell, tiny, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///mlflow.db")
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")

@@ -5,16 +5,12 @@ import json
 import os
 import shutil
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests import own_support
-from tests.own_support import read_rows, write_blobs
+from tests.support import python, read_rows, write_blobs
 
-shell, tiny = own_support.shell, own_support.tiny  # fixtures
 ADAPT = "adapt s.npz t.npz --out run"
 MOVES = 10  # five files out, and five in
 
@@ -59,7 +55,6 @@ def test_results_are_replaced_only_on_request_and_other_files_never(shell):
         "adapt source target --out run/../run --weights run/model/backbone.safetensors",
         "predict run link.csv --root target --out link.csv",
         "predict run target --out run/predictions.csv",
-        "predict run/model target --out run/predictions.csv",
     ],
 )
 def test_an_input_is_never_written_over(shell, tiny, command):
@@ -164,14 +159,13 @@ def test_the_next_run_undoes_a_replacement_that_was_killed(
 
 @pytest.mark.skipif(os.name != "posix", reason="needs its signals")
 @pytest.mark.parametrize("name", ["SIGHUP", "SIGKILL"])
-def test_a_signal_while_writing_leaves_the_folder_free(shell, name, pytestconfig):
+def test_a_signal_while_writing_leaves_the_folder_free(shell, name):
     Path("run").mkdir()
     script = (
         "import jinja2, signal, protoadapt.cli; signal.signal(signal.SIGHUP, signal.SIG_DFL); "
         f"jinja2.Template.render = lambda *_, **__: signal.raise_signal(signal.{name}); protoadapt.cli.main()"
     )
-    environment = os.environ | {"PYTHONPATH": str(pytestconfig.rootpath)}
-    ended = subprocess.run([sys.executable, "-c", script, *ADAPT.split()], env=environment)
+    ended = python(script, *ADAPT.split())
     assert (ended.returncode, len(list(Path("run").iterdir()))) == {"SIGHUP": (129, 0), "SIGKILL": (-9, 1)}[
         name
     ]

@@ -1,29 +1,43 @@
-"""Real `dvc` and a real MLflow store, in temporary clones. The images are small, to be quick."""
+"""Real `dvc` and a real MLflow store, in temporary clones. The backbone is tiny, to be quick."""
 
 import json
 import re
 import shutil
+import textwrap
 import time
 from collections import Counter
 
 import pytest
+import yaml
+from filelock import FileLock
 
 from perf import survive
 from perf.clone import Clone
+from tests.support import BACKBONE, CHECKOUT, read_rows, write_classes, write_image
 
 METHODS = ["ncp", "mncp", "cpr"]
 
+pytestmark = pytest.mark.slow
+
 
 def stages_run(output):
-    return re.findall(r"Running stage '(.*)'", output)
+    """But for those that only look for changes."""
+    return re.findall(r"Running stage '(?!check|fingerprint|watch)(.*)'", output)
+
+
+def new_clone(parent, weights):
+    return Clone.small(parent, METHODS, backbone=BACKBONE, weights={BACKBONE: str(weights)})
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    clone = Clone.small(tmp_path_factory.mktemp("finished"), METHODS)
-    clone.run("dvc repro")
-    clone.commit()
-    return clone
+def finished(shared_folder, seeded_weights):
+    """Run once, whichever process of the test run needs it first."""
+    with FileLock(shared_folder / "finished.lock"):
+        if not (parent := shared_folder / "finished").exists():
+            clone = new_clone(parent, seeded_weights)
+            clone.run("dvc repro")
+            clone.commit()
+    return Clone(parent)
 
 
 @pytest.fixture
@@ -69,8 +83,8 @@ def test_every_way_of_running_logs_each_result_once(clone):
     assert three.data.tags["dvc_experiment.again"] == "again"
 
 
-def test_a_clean_run_gives_the_same_bytes_though_it_was_killed(finished, tmp_path):
-    clone = Clone.small(tmp_path, METHODS)
+def test_a_clean_run_gives_the_same_bytes_though_it_was_killed(finished, tmp_path, seeded_weights):
+    clone = new_clone(tmp_path, seeded_weights)
     process = clone.start("dvc repro")
     kill_when(clone, process, lambda: list(clone.store.glob("features/*/[!.]*.npz")))
     clone.run("dvc repro")
@@ -124,19 +138,19 @@ def test_make_tables_says_what_it_could_not_get(clone):
     assert "imageclef-c-resnet50-noft.mat in" in output
     assert clone.run("git status --porcelain") == ""
     assert (
-        "| w/o Warm-up | measured | resnet50 | frozen |"
+        "| w/o Warm-up (steps=100, image_size=32, weights=local) | measured | test_resnet | frozen |"
         in (clone.folder / "metrics/tables/markdown/tables.md").read_text()
     )
     (run,) = (run for run in clone.runs() if run.info.run_name == "tables")
     assert "html/report.html" in [each.path for each in clone.mlflow.list_artifacts(run.info.run_id, "html")]
 
 
-def test_resnet50_is_fine_tuned_watched_killed_and_resumed(clone):
+def test_a_backbone_is_fine_tuned_watched_killed_and_resumed(clone):
     clone.set_params(
         methods=["cpr"],
         settings=["universal"],
         cpr={"warmup": 0, "batch_size": 4},
-        finetune={"enabled": True, "steps": 20, "last_blocks": 1},
+        finetune={"enabled": True, "steps": 400, "last_blocks": 1},
         compute={"checkpoint_seconds": 0},
     )
 
@@ -151,3 +165,28 @@ def test_resnet50_is_fine_tuned_watched_killed_and_resumed(clone):
     assert (run.info.status, run.data.params["training"]) == ("FINISHED", "fine-tuned")
     assert {"score", "loss_source/P-H/seed_0"} <= set(run.data.metrics)
     assert b"fine-tuned,P-H" in clone.metrics()["tasks.csv"]
+
+
+def test_a_new_method_on_own_data_is_one_module_and_its_block(clone):
+    """The example of the manual, as it stands there."""
+    page = (CHECKOUT / "docs/extending.md").read_text(encoding="utf-8")
+    module, block = (
+        textwrap.dedent(re.search(f"```{kind}\n(.*?)```", page, re.DOTALL)[1]) for kind in ("python", "yaml")
+    )
+    (clone.folder / "protoadapt/methods/medians.py").write_text(module)
+    write_classes(clone.folder / "source")
+    write_classes(clone.folder / "target", first_seed=100)
+    own = {"shop": {"source": "source", "target": "target"}}
+    clone.set_params(
+        own=own, datasets=["shop"], methods=["medians"], settings=["closed"], **yaml.safe_load(block)
+    )
+    clone.run("dvc repro predictions@shop")
+    run = clone.folder / "data/predictions/shop/closed-medians"
+    assert all(row["label"] == row["true_label"] for row in read_rows(run / "predictions.csv"))
+
+    clone.set_params(medians={"quantile": 0.4})
+    assert stages_run(clone.run("dvc repro predictions@shop")) == ["baselines@shop", "predictions@shop"]
+    assert json.loads((run / "summary.json").read_bytes())["params"] == {"quantile": 0.4}
+
+    write_image(clone.folder / "target/red/0.png", seed=77)
+    assert stages_run(clone.run("dvc repro download@shop")) == ["download@shop"]

@@ -1,35 +1,55 @@
 """Published values, on the real data."""
 
 import os
+from collections import Counter
 from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from protoadapt.datasets.catalogue import Part, Source, catalogue
-from protoadapt.datasets.feature_files import read_features
-from protoadapt.datasets.fetch import fetch
-from protoadapt.datasets.obtain import obtain
-from protoadapt.evaluation.grid import Grid
-from protoadapt.evaluation.tasks import tasks_of
-from protoadapt.features.dataset import dataset_features
-from protoadapt.features.extract import Extractor
-from protoadapt.features.recipe import Recipe
+from protoadapt.benchmark.grid import Grid
+from protoadapt.data import Samples
+from protoadapt.data.catalogue import Part, Source, catalogue
+from protoadapt.data.downloads import fetch
+from protoadapt.data.feature_files import read_features
+from protoadapt.data.public_sets import obtain
+from protoadapt.features import Recipe
+from protoadapt.features.extractor import Extractor
+from protoadapt.methods import Method, estimator_class
 from protoadapt.methods.prototypes import unit
 from protoadapt.parallel import Workers
 
-pytestmark = pytest.mark.usefixtures("real_data")
+pytestmark = [pytest.mark.usefixtures("real_data"), pytest.mark.slow, pytest.mark.xdist_group("real data")]
 
 
-def grid_of(name, seeds=1, domains=None, view_pairs=0):
-    dataset = catalogue()[name].limited_to(domains) if domains else catalogue()[name]
-    table = dataset_features(obtain(dataset), Recipe(), view_pairs=view_pairs)
-    return Grid(dataset, table, range(seeds), Workers(0))
+def grid_of(dataset, table, seeds=1):
+    return Grid(dataset.name, table, partial(dataset.split_tasks, table), range(seeds), Workers(0))
 
 
-def run(grid, method, setting="closed"):
-    return grid.run(method, {}, setting, grid.dataset.splits[setting])
+def published(name, seeds=1, domains=None):
+    dataset = catalogue()[name].limited_to(domains or catalogue()[name].domains)
+    return grid_of(dataset, obtain(dataset), seeds)
+
+
+@cache
+def office31(seeds=1):
+    """Each image passes through ResNet50 once, with views only if a split with new classes has it as a target."""
+    if seeds > 1:
+        return replace(office31(), seeds=range(seeds))
+    dataset, extractor = catalogue()["office31"], Extractor(Recipe("resnet50"))
+    table = obtain(dataset)
+    is_target = np.isin(table.labels, dataset.splits["universal"].sides(table.labels.tolist())[1])
+    rows = np.flatnonzero(is_target), np.flatnonzero(~is_target)
+    parts = [extractor.extract(table.take(each), pairs) for each, pairs in zip(rows, (1, 0), strict=True)]
+    return grid_of(dataset, Samples.joined(parts).take(np.argsort(np.concatenate(rows))))
+
+
+def run(grid, method, setting="closed", split=None):
+    return grid.run(
+        Method(method, estimator_class(method)()), setting, split or catalogue()[grid.name].splits[setting]
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,22 +64,22 @@ def run(grid, method, setting="closed"):
     ],
 )
 def test_table_3_on_the_papers_own_features(method, d_to_w, w_to_d, tolerance):
-    result = run(grid_of("office_caltech10_decaf6", seeds=10, domains=["dslr", "webcam"]), method)
+    result = run(published("office_caltech10_decaf6", seeds=100, domains=["dslr", "webcam"]), method)
     assert [result.mean(task=task) for task in ("D-W", "W-D")] == pytest.approx(
         [d_to_w, w_to_d], abs=tolerance
     )
 
 
 def test_the_public_surf_table():
-    grid = grid_of("office_caltech10_surf")
+    grid = published("office_caltech10_surf")
     assert round(run(grid, "nn").mean(), 1) == 31.4
     assert run(grid, "jda").mean() == pytest.approx(46.8, abs=1.5)
 
 
 def test_office_caltech10_has_the_sizes_of_the_papers_table_2():
-    domains = obtain(catalogue()["office_caltech10"])
-    assert [len(domain.paths) for domain in domains.values()] == [1123, 958, 157, 295]
-    assert np.unique(domains["dslr"].labels, return_counts=True)[1].tolist() == [
+    table = obtain(catalogue()["office_caltech10"])
+    assert list(Counter(table.domains).values()) == [1123, 958, 157, 295]
+    assert list(Counter(table.labels[table.domains == "dslr"]).values()) == [
         12,
         21,
         12,
@@ -76,9 +96,9 @@ def test_office_caltech10_has_the_sizes_of_the_papers_table_2():
 def test_our_resnet50_gives_the_published_features():
     office = catalogue()["office31"]
     file = Source("office-D-resnet50-noft.mat", "git:a26affda86d065cb047dcea4292238323b6aa6d4")
-    published = read_features(fetch(office, Part(["dslr"], [file]))).features
-    ours = Extractor(Recipe(crop=False)).extract(obtain(office)["dslr"].files()).features
-    assert (unit(ours) * unit(published)).sum(axis=1).min() >= 0.999
+    theirs = read_features(fetch(office, Part(["dslr"], [file]))).features
+    ours = Extractor(Recipe("resnet50", crop=False)).extract(obtain(office.limited_to(["dslr"]))).features
+    assert (unit(ours) * unit(theirs)).sum(axis=1).min() >= 0.999
 
 
 @pytest.mark.parametrize(
@@ -90,37 +110,34 @@ def test_our_resnet50_gives_the_published_features():
     ],
 )
 def test_office31_splits_have_the_standard_sizes(setting, sources, targets):
-    grid = grid_of("office31")
-    tasks = tasks_of(grid.dataset, grid.table, grid.dataset.splits[setting])
+    tasks = office31().tasks_of(catalogue()["office31"].splits[setting])
     assert {len(task.source_rows) for task in tasks} == sources
     assert {len(task.target_rows) for task in tasks} == targets
 
 
 def test_spl_on_office31():
-    assert run(grid_of("office31"), "spl").mean() == pytest.approx(
-        89.6, abs=1.5
-    )  # rounding moves it by tenths
+    assert run(office31(), "spl").mean() >= 89
 
 
 @pytest.mark.parametrize(
-    ("setting", "floor"), [("universal", 91), ("open", 92), ("closed", 85), ("partial", 93)]
+    ("setting", "floor"), [("universal", 92), ("open", 93), ("closed", 86), ("partial", 94)]
 )
 def test_consensus_on_office31(setting, floor):
-    assert run(grid_of("office31"), "consensus", setting).mean() >= floor
+    assert run(office31(), "consensus", setting).mean() >= floor
 
 
 def test_consensus_finds_two_new_classes_though_half_the_sources_are_absent():
-    grid = grid_of("office31")
-    split = replace(grid.dataset.splits["universal"], target_only=["pen", "phone"])
-    ours, simple = (grid.run(method, {}, "universal", split).mean() for method in ("consensus", "threshold"))
-    assert ours > simple - 10
+    split = replace(catalogue()["office31"].splits["universal"], target_only=["pen", "phone"])
+    ours, simple = (
+        run(office31(), method, "universal", split).mean() for method in ("consensus", "threshold")
+    )
+    assert ours > simple - 3
 
 
 @pytest.mark.parametrize(("setting", "floor"), [("universal", 86), ("open", 87)])
 def test_cpr_on_office31(setting, floor):
-    """Without amazon, whose views would take longer than all other tests."""
-    result = run(grid_of("office31", seeds=3, domains=["dslr", "webcam"], view_pairs=1), "cpr", setting)
-    assert result.mean() >= floor
+    result = run(office31(seeds=3), "cpr", setting)
+    assert len(result.scores) == 6 and result.mean() >= floor
     assert min(min(task["score"]) for task in result.scores.values()) > 70
 
 

@@ -1,20 +1,20 @@
 import csv
+import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
-from protoadapt.datasets.catalogue import Dataset, catalogue
-from protoadapt.datasets.feature_files import FeatureSet
-from protoadapt.datasets.splits import Split
-from protoadapt.evaluation.grid import Grid
-from protoadapt.evaluation.results import Result
-from protoadapt.evaluation.studies import STUDIES, variants
-from protoadapt.methods import estimator_class
-from protoadapt.reproduction import formats
-from protoadapt.reproduction.figures import PLANS
-from protoadapt.reproduction.published import read_corrected, read_printed
-from protoadapt.reproduction.tables import all_tables
+from protoadapt.benchmark import Result, formats
+from protoadapt.benchmark.figures import PLANS
+from protoadapt.benchmark.grid import Grid
+from protoadapt.benchmark.paper_tables import all_tables, read_corrected, read_printed
+from protoadapt.benchmark.studies import STUDIES, variants
+from protoadapt.config import Options, choose_method
+from protoadapt.data import Samples
+from protoadapt.data.catalogue import Dataset, catalogue
+from protoadapt.data.tasks import Split
 
 
 @pytest.fixture
@@ -28,7 +28,18 @@ def made_up(dataset, setting, method, tasks=None, **fields):
         task: {"score": [50.0, 52.0]} for task in tasks or [entry.task_name(*pair) for pair in entry.pairs()]
     }
     return Result(
-        dataset, setting, method, "key", "hash", {}, [0, 1], {"backbone": "net"}, "1/2/3", scores, **fields
+        dataset,
+        setting,
+        method,
+        "key",
+        "hash",
+        {},
+        [0, 1],
+        {"backbone": "net"},
+        "1/2/3",
+        scores,
+        "H-score",
+        **fields,
     )
 
 
@@ -91,6 +102,41 @@ def test_another_class_split_is_not_set_beside_the_papers(published):
     assert rows_of(tables, "office31_open")["CPR", "measured"]["Avg"] == "51.0 ± 1.0"
 
 
+def test_a_row_names_what_differs_from_the_paper(published):
+    results = [
+        made_up(name, "closed", "mncp", changes={"k": 3}) for name in ("imageclef", "office_caltech10_decaf6")
+    ]
+    results.append(
+        made_up(
+            "office31", "open", "cpr", study="ablations", variant="CPR", changes={"lam": 1, "crop": False}
+        )
+    )
+    tables = all_tables(results, published)
+    for name in ("mncp_table3_imageclef", "mncp_table4_imageclef", "mncp_table3_average"):
+        assert {key for key in rows_of(tables, name) if "mNCP" in key[0]} == {
+            ("mNCP (k=3)", "measured"),
+            ("mNCP", "published"),
+        }
+    assert ("CPR (lam=1, crop=False)", "measured") in rows_of(tables, "cpr_table5")
+
+
+def test_a_failed_task_is_marked_and_leaves_no_average(published, tmp_path):
+    others = ["A-D", "D-A", "D-W", "W-A", "W-D"]
+    results = [
+        made_up("office31", setting, "cpr", others, failures={"A-W": "collapsed"})
+        for setting in ("open", "closed")
+    ]
+    for name in ("cpr_table2_office31", "office31_closed"):
+        row = rows_of(all_tables(results, published), name)["CPR", "measured"]
+        assert [row[key] for key in ("A-D", "A-W", "Avg")] == [
+            "51.0 ± 1.0" if "cpr" in name else "51.00 ± 1.00",
+            "failed",
+            "failed",
+        ]
+    formats.write_tables(tmp_path, "csv", all_tables(results, published), results)
+    assert "A-W failed; Avg failed" in (tmp_path / "cpr_table2_office31.csv").read_text()
+
+
 def test_formats_keep_text_as_text(published, tmp_path):
     results = [replace(made_up("visda", "open", "cpr"), origin={"backbone": "<b>a_b|c&"})]
     for form in ("markdown", "csv", "latex", "html"):
@@ -105,8 +151,11 @@ def test_formats_keep_text_as_text(published, tmp_path):
 def test_every_study_runs_and_every_figure_is_drawn(published, tmp_path):
     random, labels = np.random.default_rng(0), np.tile(np.arange(6).repeat(6), 2)
     features = (np.eye(6)[labels] + random.random((72, 6)) / 3).astype(np.float32)
-    table = FeatureSet(features, labels.astype(str), labels.astype(str), np.repeat(["a", "b"], 36))
-    grid = Grid(Dataset("toy", "features", {"a": "A", "b": "B"}, tasks=[["a", "b"]]), table, [0])
+    table = Samples.of(
+        labels.astype(str), labels.astype(str), features=features, domains=np.repeat(["a", "b"], 36)
+    )
+    toy = Dataset("toy", "features", {"a": "A", "b": "B"}, tasks=[["a", "b"]])
+    grid = Grid("toy", table, partial(toy.split_tasks, table), [0])
     splits = {"closed": Split(), "open": Split(3, 0, 3), "universal": Split(2, 1, 3)}
     values = {
         "k": [1, 2],
@@ -116,19 +165,19 @@ def test_every_study_runs_and_every_figure_is_drawn(published, tmp_path):
         "unknown_classes": [0.3, 1],
     }
     results = []
-    for study, (method, setting) in STUDIES.items():
-        arguments = {"steps": 20, "warmup": 10} if method == "cpr" else {"k": estimator_class(method)().k}
-        results.append(grid.run(method, arguments, setting, splits[setting]))
-        for variant in variants(
-            study, values.get(study, []), arguments, splits[setting], table.labels.tolist()
+    for study, (name, setting) in STUDIES.items():
+        method = choose_method(name, {"steps": 20, "warmup": 10} if name == "cpr" else {}, Options())
+        results.append(grid.run(method, setting, splits[setting]))
+        for label, variant, split in variants(
+            study, values.get(study, []), method, splits[setting], list("012345")
         ):
-            result = grid.run(
-                method, variant.arguments, setting, variant.split, draw_map=study == "ablations"
-            )
-            results.append(replace(result, study=study, variant=variant.label))
+            result = grid.run(variant, setting, split, draw_map=study == "ablations")
+            results.append(replace(result, study=study, variant=label))
+    assert [each.changes for each in results if each.study == "warmup"] == [{"steps": 20}] * 2
     assert [each.split for each in results if each.study == "unknown_classes"] == ["2/1/1", "2/1/3"]
     assert [each.params["steps"] for each in results if each.study == "warmup"] == [15, 50]
     formats.write_tables(tmp_path, "html", all_tables(results, published), results)
     page = (tmp_path / "report.html").read_text()
     assert page.count('src="data:image/png') == len(PLANS)
-    assert "http" not in page.replace("base64,", "\0").split("\0")[0]
+    text = re.sub(r"base64,[\w+/=]+", "", page)
+    assert text.rstrip().endswith("</html>") and "http" not in text

@@ -11,8 +11,8 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
 from protoadapt.errors import InputError
-from protoadapt.features.recipe import TIMM_NAMES, Recipe
-from protoadapt.storage import fingerprint
+from protoadapt.features import TIMM_NAMES, Recipe
+from protoadapt.hashing import fingerprint
 
 
 class Backbone(nn.Module):
@@ -41,11 +41,11 @@ class Backbone(nn.Module):
 
 
 def load_backbone(recipe: Recipe) -> Backbone:
-    check_backbone(recipe.backbone)
+    if recipe.backbone not in (*TIMM_NAMES, "decaf6") and not timm.is_model(recipe.backbone):
+        choices = ", ".join(TIMM_NAMES)
+        raise InputError(f"unknown backbone {recipe.backbone!r}; use {choices}, decaf6 or a timm name")
     try:
         network = _decaf6(recipe) if recipe.backbone == "decaf6" else _timm_network(recipe)
-    except InputError:
-        raise
     except Exception as error:  # the hub's HTTP client has its own exception types
         raise InputError(
             f"cannot load the backbone {recipe.backbone} ({' '.join(str(error).split())[:300]}). "
@@ -54,11 +54,6 @@ def load_backbone(recipe: Recipe) -> Backbone:
     if recipe.weights:
         _load_weights(network, Path(recipe.weights), recipe.backbone)
     return Backbone(network).eval()
-
-
-def check_backbone(name: str) -> None:
-    if name not in (*TIMM_NAMES, "decaf6") and not timm.is_model(name):
-        raise InputError(f"unknown backbone {name!r}; use {', '.join(TIMM_NAMES)}, decaf6 or a timm name")
 
 
 def _timm_network(recipe: Recipe) -> nn.Module:

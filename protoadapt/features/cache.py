@@ -1,36 +1,57 @@
 """Feature vectors by image hash, in write-once shards that any number of runs can share."""
 
 import time
-import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from protoadapt.storage import atomic_path, fingerprint, store_folder
+from protoadapt.features.decode import DECODING_VERSION
+from protoadapt.hashing import fingerprint
+from protoadapt.storage import ARRAY_FILE_ERRORS, atomic_path, store_folder
 
 FORMAT_VERSION = 1
+AUGMENTATION_VERSION = 1  # raise it when a change to `augment` changes pixels, or stale views will be served
 SHARD_ROWS = 1024
 MAX_UNSAVED_SECONDS = 5
 
 
-class FeatureCache:
-    """The vectors of one view under one recipe. `key` must cover all that decides them but the image."""
+class ImageView(NamedTuple):
+    kind: str  # plain, weak or strong
+    number: int = 0
+    flip: bool = False
 
-    def __init__(self, key: str) -> None:
-        self._folder_name = f"features/v{FORMAT_VERSION}-{key}"
+
+PLAIN = ImageView("plain")
+
+
+class Missing(NamedTuple):
+    """A distinct image, and the views of it that the cache lacks."""
+
+    hash: str
+    image: Any
+    views: list[ImageView]
+
+
+class FeatureCache:
+    """The vectors of one view, of one origin."""
+
+    def __init__(self, origin: dict[str, Any], view: ImageView) -> None:
+        key = fingerprint(origin, view, DECODING_VERSION, view != PLAIN and AUGMENTATION_VERSION)
+        self._folder = store_folder(f"features/v{FORMAT_VERSION}-{key}")
         self._unsaved: dict[str, np.ndarray] = {}
         self._saved_at = time.monotonic()
 
     def find(self, hashes: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
         """Those of `hashes` that are stored, with their vectors. A damaged shard is dropped."""
-        for shard in sorted(store_folder(self._folder_name).glob("[!.]*.npz")):
+        for shard in sorted(self._folder.glob("[!.]*.npz")):
             try:
                 with np.load(shard) as arrays:
                     stored = arrays["hashes"].astype(str).tolist()
                     rows = [row for row, image in enumerate(stored) if image in hashes]
                     vectors = arrays["vectors"] if rows else np.empty(0)
-            except (OSError, ValueError, EOFError, KeyError, NotImplementedError, zipfile.BadZipFile):
+            except ARRAY_FILE_ERRORS:
                 with suppress(OSError):
                     shard.unlink()
                 continue
@@ -44,9 +65,6 @@ class FeatureCache:
     def save(self) -> None:
         unsaved, self._unsaved, self._saved_at = self._unsaved, {}, time.monotonic()
         if unsaved:
-            with atomic_path(
-                store_folder(self._folder_name) / f"{fingerprint(list(unsaved))}.npz"
-            ) as partial:
-                np.savez(
-                    partial, hashes=np.array(list(unsaved), "S"), vectors=np.stack(list(unsaved.values()))
-                )
+            hashes, vectors = np.array(list(unsaved), "S"), np.stack(list(unsaved.values()))
+            with atomic_path(self._folder / f"{fingerprint(list(unsaved))}.npz") as partial:
+                np.savez(partial, hashes=hashes, vectors=vectors)

@@ -1,37 +1,55 @@
-"""The table of methods. Each lives in the module of its name and sees arrays only."""
+"""The methods, which see arrays only. A module here is one if it has a class of its name: `mncp.MNCP`."""
 
+import re
 from importlib import import_module
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
+    from protoadapt.features import Tuning
     from protoadapt.methods.base import Adapter
+
+UNKNOWN = -1
+UNKNOWN_NAME = "unknown"
 
 
 class Method(NamedTuple):
-    class_name: str
-    stage: str  # the DVC stage that runs it
-    rejects: bool = False  # can answer "unknown"
-    uses_views: bool = False  # trains on weak and strong augmentations
+    """One of them, as a user chose it.
+
+    Attributes:
+        estimator: it is only ever cloned.
+        tuning: how to train the backbone too.
+        changes: the params that are not at their defaults.
+    """
+
+    name: str
+    estimator: "Adapter"
+    tuning: "Tuning | None" = None
+    changes: dict[str, Any] = {}  # noqa: RUF012
+
+    @property
+    def uses_views(self) -> bool:
+        """A fine-tuning augments afresh at every step."""
+        return self.estimator.uses_views and not self.tuning
+
+    def having(self, **params: Any) -> "Method":
+        return self._replace(estimator=type(self.estimator)(**self.estimator.get_params() | params))
 
 
-METHODS = {
-    "nn": Method("NN", "mncp"),
-    "ncp": Method("NCP", "mncp"),
-    "mncp": Method("MNCP", "mncp"),
-    "cpr": Method("CPR", "cpr", rejects=True, uses_views=True),
-    "jda": Method("JDA", "baselines"),
-    "capls": Method("CAPLS", "baselines"),
-    "spl": Method("SPL", "baselines"),
-    "threshold": Method("Threshold", "baselines", rejects=True),
-    "ovanet": Method("OVANet", "baselines", rejects=True),
-    "consensus": Method("Consensus", "consensus", rejects=True),
-}
+def _discover() -> dict[str, str]:
+    """Read from the source, since importing them all takes a second."""
+    found = {}
+    for path in sorted(Path(__file__).parent.iterdir()):
+        file = path / "__init__.py" if path.is_dir() else path
+        if file.suffix == ".py" and path.stem.isidentifier() and file.is_file():
+            for name in map(bytes.decode, re.findall(rb"^class (\w+)\(", file.read_bytes(), re.MULTILINE)):
+                if name.lower() == path.stem.replace("_", ""):
+                    found[path.stem] = name
+    return found
 
 
-def estimator_class(method: str) -> "type[Adapter]":
-    return getattr(import_module(f"{__name__}.{method}"), METHODS[method].class_name)
+METHODS = _discover()
 
 
-def runs_in(method: str, setting: str) -> bool:
-    """Where the target has new classes, a method that cannot reject would always score H = 0."""
-    return METHODS[method].rejects or setting in ("closed", "partial")
+def estimator_class(method: str) -> Any:
+    return getattr(import_module(f"{__name__}.{method}"), METHODS[method])

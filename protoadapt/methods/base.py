@@ -1,6 +1,6 @@
 """What every estimator shares: input checks, and the mapping between labels and class codes."""
 
-from collections.abc import Sequence, Sized
+from collections.abc import Mapping, Sequence, Sized
 from math import inf
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
@@ -12,9 +12,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from protoadapt.errors import InputError
+from protoadapt.methods import UNKNOWN, UNKNOWN_NAME
+from protoadapt.methods.prototypes import blocks
 
-UNKNOWN = -1
-UNKNOWN_NAME = "unknown"
+# These fitted attributes describe the target or the training, and have no part in labelling later rows.
+ABOUT_THE_FIT = (
+    *("transduction_", "confidence_", "unknown_groups_"),
+    *("round_codes_", "log_probabilities_", "curves_", "curve_steps_"),
+)
 
 # A class code (or UNKNOWN) and a confidence between 0 and 1 for each row.
 Labelling = tuple[np.ndarray, np.ndarray]
@@ -41,7 +46,8 @@ class Adapter(ClassifierMixin, BaseEstimator):
         confidence_: (n_target,) from 0 to 1; ranks those labels, and is not a calibrated probability.
     """
 
-    rejects: ClassVar[bool] = False
+    rejects: ClassVar[bool] = False  # can answer "unknown"
+    uses_views: ClassVar[bool] = False  # `fit` takes `target_views`
     max_rows: ClassVar[float] = inf  # of source and target together
     max_pairs: ClassVar[float] = inf  # of a source row and a target row
     fits_at_once: ClassVar[int] = 1  # how many fits `fit_many` likes to be given together
@@ -51,16 +57,16 @@ class Adapter(ClassifierMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, X_target: ArrayLike | None = None) -> Self:
         """Learn from `X` (n_source, d) and `y` (n_source,), and label `X_target` (n_target, d).
 
-        Without `X_target` the source stands in as its own target.
+        Without `X_target` the source stands in as its own target, as if an equal array were given.
         """
-        self._record(self._adapt(*self._checked(X, y, X_target)))
+        self._record(self._adapt(*self.checked_inputs(X, y, X_target)))
         return self
 
     @classmethod
     def fit_many(cls, fits: Sequence[tuple[Self, Problem]]) -> None:
         """Fit each estimator to its problem, with the results of `fit`. Some methods do that faster."""
         for estimator, problem in fits:
-            estimator.fit(problem.X, problem.y, problem.X_target)
+            estimator.fit(problem.X, problem.y, *problem[2 : 4 if cls.uses_views else 3])
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Label later rows (n, d) of the target domain, each on its own."""
@@ -68,9 +74,29 @@ class Adapter(ClassifierMixin, BaseEstimator):
 
     def predict_with_confidence(self, X: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """Labels (n,) and confidences (n,) of later rows."""
-        check_is_fitted(self, "transduction_")
-        codes, confidence = self._classify(validate_data(self, X, reset=False, dtype=np.float32))
+        codes, confidence = self._classify(self._later_rows(X))
         return self.labels_of(codes), confidence
+
+    def decision_function(self, X: ArrayLike) -> np.ndarray:
+        """(n, K) scores of later rows, highest for the class that a row gets unless it is unknown.
+
+        With two classes it is (n,), the second's score less the first's.
+        """
+        rows = self._later_rows(X)
+        # In float32, a row's rounding would depend on the rows beside it.
+        scores = np.concatenate([self._class_scores(rows[each].astype(float)) for each in blocks(len(rows))])
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def fitted_state(self) -> dict[str, np.ndarray]:
+        names = (name for name in vars(self) if name.endswith("_") and not name.startswith("_"))
+        return {name: np.asarray(getattr(self, name)) for name in names}
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> Self:
+        """The reverse of `fitted_state`. Other entries are ignored."""
+        for name, value in state.items():
+            if name.endswith("_") and not name.startswith("_"):
+                setattr(self, name, value if value.ndim else value.item())
+        return self
 
     def labels_of(self, codes: np.ndarray) -> np.ndarray:
         """The labels that class codes stand for, in a dtype wide enough to say "unknown"."""
@@ -104,9 +130,19 @@ class Adapter(ClassifierMixin, BaseEstimator):
     def _classify(self, rows: np.ndarray) -> Labelling:
         raise NotImplementedError
 
-    def _checked(
+    def _class_scores(self, rows: np.ndarray) -> np.ndarray:
+        """(n, K). For a method that gives only labels: more than 0 for the label, and 0 for the rest."""
+        codes, confidence = self._classify(rows)
+        return (codes[:, None] == np.arange(len(self.classes_))) * (1 + confidence[:, None]) / 2
+
+    def _later_rows(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self, "transduction_")
+        return validate_data(self, X, reset=False, dtype=np.float32)
+
+    def checked_inputs(
         self, X: ArrayLike, y: ArrayLike, X_target: ArrayLike | None
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The source, its class codes and the target, which is the source itself if they are equal."""
         self.check_params()
         if isinstance(X, Sized) and isinstance(X_target, Sized):
             self.check_size(len(X), len(X_target))
@@ -127,7 +163,11 @@ class Adapter(ClassifierMixin, BaseEstimator):
         target = check_array(X_target, dtype=np.float32, input_name="X_target")
         if target.shape[1] != source.shape[1]:
             raise InputError(f"X_target has {target.shape[1]} features, but X has {source.shape[1]}")
-        return source, codes, target
+        validate_data(self, X_target, reset=False, skip_check_array=True)  # the names of its columns
+        is_source = len(source) == len(target) and all(
+            np.array_equal(source[block], target[block]) for block in blocks(len(source))
+        )
+        return source, codes, source if is_source else target
 
     def _record(self, labelling: Labelling) -> None:
         self.transduction_ = self.labels_of(labelling[0])

@@ -1,5 +1,7 @@
 """Confidence-aware pseudo-label selection (Wang, Bu and Breckon, 2019)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import linalg
 from scipy.special import softmax
@@ -13,10 +15,12 @@ from protoadapt.methods.prototypes import (
     class_prototypes,
     group_sums,
     principal_axes,
+    surest_of_each_class,
     unit,
 )
 
 
+@dataclass(eq=False, repr=False)
 class CAPLS(Adapter):
     """Alternates a supervised locality-preserving projection with ever more pseudo-labels.
 
@@ -27,9 +31,8 @@ class CAPLS(Adapter):
 
     max_rows = 400_000  # it holds several copies of them
 
-    def __init__(self, dimensions: int = 128, rounds: int = 10) -> None:
-        self.dimensions = dimensions
-        self.rounds = rounds
+    dimensions: int = 128
+    rounds: int = 10
 
     def check_params(self) -> None:
         self._require_whole(1, "dimensions", "rounds")
@@ -47,13 +50,15 @@ class CAPLS(Adapter):
             embedded = self._embed(rows)
             self._fit_prototypes(embedded[:split], codes, embedded[split:])
             labels[split:], confidence = best(self._probabilities(embedded[split:]))
-            training[split:] = _surest_of_each_class(
-                labels[split:], confidence, done / max(self.rounds - 1, 1)
-            )
+            shares = np.full(len(self.classes_), done / max(self.rounds - 1, 1))
+            training[split:] = surest_of_each_class(labels[split:], confidence, shares)
         return labels[split:], confidence
 
     def _classify(self, rows: np.ndarray) -> Labelling:
-        return best(self._probabilities(self._embed(self._reduce(unit(rows)))))
+        return best(self._class_scores(rows))
+
+    def _class_scores(self, rows: np.ndarray) -> np.ndarray:
+        return self._probabilities(self._embed(self._reduce(unit(rows))))
 
     def _fit_reduction(self, unit_rows: np.ndarray) -> None:
         self.axes_ = principal_axes(unit_rows, MAX_RANK)
@@ -86,12 +91,3 @@ def locality_projection(rows: np.ndarray, codes: np.ndarray, dimensions: int) ->
     with threadpool_limits(1):  # or SciPy's threads fight NumPy's, which still spin after the products
         _, vectors = linalg.eigh(degree_scatter, laplacian_scatter)
     return np.ascontiguousarray(vectors[:, ::-1][:, :dimensions])
-
-
-def _surest_of_each_class(codes: np.ndarray, confidence: np.ndarray, share: float) -> np.ndarray:
-    chosen = np.zeros(len(codes), bool)
-    for code in np.unique(codes):
-        members = np.flatnonzero(codes == code)
-        surest_first = members[np.argsort(-confidence[members], kind="stable")]
-        chosen[surest_first[: int(np.ceil(share * len(members)))]] = True
-    return chosen

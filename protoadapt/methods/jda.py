@@ -1,13 +1,16 @@
 """Joint distribution adaptation (Long et al., 2013)."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import linalg
 
 from protoadapt.methods.base import Adapter, Labelling
-from protoadapt.methods.nn import nearest_sample
+from protoadapt.methods.nn import class_distances, nearest_class
 from protoadapt.methods.prototypes import MAX_RANK, principal_axes, unit
 
 
+@dataclass(eq=False, repr=False)
 class JDA(Adapter):
     """1-NN in a subspace that keeps variance while it matches the domains' means, overall and by class.
 
@@ -19,10 +22,9 @@ class JDA(Adapter):
 
     max_rows, max_pairs = 400_000, 1e10
 
-    def __init__(self, dimensions: int = 30, regularisation: float = 1.0, rounds: int = 10) -> None:
-        self.dimensions = dimensions
-        self.regularisation = regularisation
-        self.rounds = rounds
+    dimensions: int = 30
+    regularisation: float = 1.0
+    rounds: int = 10
 
     def check_params(self) -> None:
         self._require_whole(1, "dimensions", "rounds")
@@ -42,16 +44,17 @@ class JDA(Adapter):
             self.projection_ = axes @ self._solve(gaps.astype(np.float64), variances).astype(np.float32)
             embedded = unit(rows @ self.projection_)
             self.samples_ = embedded[:split]
-            previous, (labels, confidence) = (
-                labels,
-                nearest_sample(embedded[split:], self.samples_, self.codes_),
-            )
+            previous = labels
+            labels, confidence = nearest_class(class_distances(embedded[split:], self.samples_, self.codes_))
             if previous is not None and np.array_equal(previous, labels):
                 break
         return labels, confidence  # type: ignore[return-value]
 
     def _classify(self, rows: np.ndarray) -> Labelling:
-        return nearest_sample(unit(rows @ self.projection_), self.samples_, self.codes_)
+        return nearest_class(-self._class_scores(rows))
+
+    def _class_scores(self, rows: np.ndarray) -> np.ndarray:
+        return -class_distances(unit(rows @ self.projection_), self.samples_, self.codes_)
 
     def _solve(self, gaps: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """The unit eigenvectors of (X M X' + lambda I) a = phi X H X' a with the smallest phi.

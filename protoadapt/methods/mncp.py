@@ -1,12 +1,16 @@
 """mNCP: "Sample-Guided Adaptive Class Prototype for Visual Domain Adaptation", Algorithms 1 and 2."""
 
+from dataclasses import dataclass
+
 import numpy as np
+from sklearn.utils import Tags
 
 from protoadapt.methods.base import Adapter, Labelling
-from protoadapt.methods.prototypes import blocks, nearest_prototype
+from protoadapt.methods.prototypes import blocks, class_cosines, nearest_prototype
 from protoadapt.methods.subclasses import GrowingClass, subclass_centres
 
 
+@dataclass(eq=False, repr=False)
 class MNCP(Adapter):
     """Several prototypes a class, and a target that is labelled from easy to hard.
 
@@ -23,13 +27,17 @@ class MNCP(Adapter):
     ['dog', 'cat']
     """
 
-    def __init__(self, k: int = 5, iterations: int = 5, random_state: int | None = 0) -> None:
-        self.k = k
-        self.iterations = iterations
-        self.random_state = random_state
+    k: int = 5
+    iterations: int = 5
+    random_state: int | None = 0
 
     def check_params(self) -> None:
         self._require_whole(1, "k", "iterations")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # on its toy data, where a cosine sees one of two dimensions
+        return tags
 
     def _adapt(self, source: np.ndarray, codes: np.ndarray, target: np.ndarray) -> Labelling:
         """Algorithm 2."""
@@ -65,3 +73,6 @@ class MNCP(Adapter):
 
     def _classify(self, rows: np.ndarray) -> Labelling:
         return nearest_prototype(rows, self.prototypes_)
+
+    def _class_scores(self, rows: np.ndarray) -> np.ndarray:
+        return class_cosines(rows, self.prototypes_)

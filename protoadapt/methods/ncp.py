@@ -3,7 +3,7 @@
 import numpy as np
 
 from protoadapt.methods.base import Adapter, Labelling
-from protoadapt.methods.prototypes import class_prototypes, nearest_prototype
+from protoadapt.methods.prototypes import class_cosines, class_prototypes, nearest_prototype
 
 
 class NCP(Adapter):
@@ -15,3 +15,6 @@ class NCP(Adapter):
 
     def _classify(self, rows: np.ndarray) -> Labelling:
         return nearest_prototype(rows, self.prototypes_)
+
+    def _class_scores(self, rows: np.ndarray) -> np.ndarray:
+        return class_cosines(rows, self.prototypes_)

@@ -22,19 +22,24 @@ class NN(Adapter):
         return self._classify(target)
 
     def _classify(self, rows: np.ndarray) -> Labelling:
-        return nearest_sample(rows - self.mean_, self.samples_, self.codes_)
+        return nearest_class(-self._class_scores(rows))
+
+    def _class_scores(self, rows: np.ndarray) -> np.ndarray:
+        return -class_distances(rows - self.mean_, self.samples_, self.codes_)
 
 
-def nearest_sample(rows: np.ndarray, samples: np.ndarray, sorted_codes: np.ndarray) -> Labelling:
-    """Confidence is how much nearer the nearest class is than the second nearest."""
+def class_distances(rows: np.ndarray, samples: np.ndarray, sorted_codes: np.ndarray) -> np.ndarray:
+    """(n, K): to the nearest sample of each class."""
     class_starts = np.flatnonzero(np.diff(sorted_codes, prepend=-1))
     squared_lengths = np.einsum("nd,nd->n", samples, samples)
-    squared = np.concatenate(
-        [
-            np.minimum.reduceat(squared_lengths - 2 * (rows[block] @ samples.T), class_starts, axis=1)
-            for block in blocks(len(rows), max(1, MAX_BLOCK_DISTANCES // len(samples)))
-        ]
-    )
-    two_nearest = np.partition(squared, 1, axis=1)[:, :2] + np.einsum("nd,nd->n", rows, rows)[:, None]
-    first, second = np.sqrt(np.maximum(two_nearest, TINY)).T
-    return squared.argmin(axis=1), 1 - first / second
+    squared = [
+        np.minimum.reduceat(squared_lengths - 2 * (rows[block] @ samples.T), class_starts, axis=1)
+        for block in blocks(len(rows), max(1, MAX_BLOCK_DISTANCES // len(samples)))
+    ]
+    return np.sqrt(np.maximum(np.concatenate(squared) + np.einsum("nd,nd->n", rows, rows)[:, None], TINY))
+
+
+def nearest_class(distances: np.ndarray) -> Labelling:
+    """Confidence is how much nearer the nearest class is than the second nearest."""
+    first, second = np.partition(distances, 1, axis=1)[:, :2].T
+    return distances.argmin(axis=1), 1 - first / second

@@ -56,15 +56,33 @@ def best(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scores.argmax(axis=1), scores.max(axis=1)
 
 
+def project(rows: np.ndarray, axes: np.ndarray) -> np.ndarray:
+    """Unit rows along these axes. Empty `axes` keep the features as they are."""
+    return unit(rows @ axes if axes.size else rows)
+
+
+def class_cosines(rows: np.ndarray, prototypes: np.ndarray) -> np.ndarray:
+    """(n, K): to the nearest of each class's unit prototypes, which are (K, k, d)."""
+    class_count, each, width = prototypes.shape
+    return cosines(rows, prototypes.reshape(-1, width)).reshape(len(rows), class_count, each).max(axis=2)
+
+
 def nearest_prototype(rows: np.ndarray, prototypes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The class of each row's nearest unit prototype, of (K, k, d), and a confidence.
 
     The confidence is one minus the nearest class's distance over the mean of all classes' distances.
     """
-    class_count, each, width = prototypes.shape
-    similarity = cosines(rows, prototypes.reshape(-1, width)).reshape(len(rows), class_count, each)
-    distances = chord(similarity.max(axis=2)) + TINY
+    distances = chord(class_cosines(rows, prototypes)) + TINY
     return distances.argmin(axis=1), (1 - distances.min(axis=1) / distances.mean(axis=1)).clip(0, 1)
+
+
+def surest_of_each_class(codes: np.ndarray, confidence: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Marks, in each class, that class's share of its rows, the most confident first."""
+    order = np.lexsort((-confidence, codes))
+    sizes = np.bincount(codes, minlength=len(shares))
+    rank = np.empty_like(order)
+    rank[order] = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[codes[order]]
+    return rank < (shares * sizes)[codes]
 
 
 def principal_axes(rows: np.ndarray, count: int) -> np.ndarray:

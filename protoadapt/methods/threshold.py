@@ -3,7 +3,8 @@
 import numpy as np
 from sklearn.mixture import GaussianMixture
 
-from protoadapt.methods.base import UNKNOWN, Adapter, Labelling
+from protoadapt.methods import UNKNOWN
+from protoadapt.methods.base import Adapter, Labelling
 from protoadapt.methods.prototypes import best, class_prototypes, cosines
 
 
@@ -27,8 +28,11 @@ class Threshold(Adapter):
         return self._classify(target)
 
     def _classify(self, rows: np.ndarray) -> Labelling:
-        codes, similarity = best(cosines(rows, self.prototypes_))
+        codes, similarity = best(self._class_scores(rows))
         return np.where(similarity < self.cut_, UNKNOWN, codes), np.abs(similarity - self.cut_).clip(max=1)
+
+    def _class_scores(self, rows: np.ndarray) -> np.ndarray:
+        return cosines(rows, self.prototypes_)
 
 
 def _mixture_cut(values: np.ndarray) -> float:

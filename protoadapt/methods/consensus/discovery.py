@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 
-from protoadapt.methods.consensus.clustering import centres, cluster
+from protoadapt.methods.consensus.voting import centres, cluster
+from protoadapt.methods.prototypes import chord
 
 MAX_PIECES = 200
 ROWS_A_PIECE = 4
@@ -26,4 +27,4 @@ def candidate_classes(rows: np.ndarray, random: np.random.Generator) -> np.ndarr
     if not pieces.any():
         return pieces
     tree = linkage(centres(rows, pieces), "average")
-    return fcluster(tree, np.sqrt(2 - 2 * SAME_GROUP_COSINE), "distance")[pieces] - 1
+    return fcluster(tree, chord(np.array(SAME_GROUP_COSINE)), "distance")[pieces] - 1

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protoadapt.methods.consensus.space import ramp
-from protoadapt.methods.consensus.view import Domains, View
+from protoadapt.methods.consensus.space import Domains, View, ramp
 from protoadapt.methods.consensus.voting import Votes, vote
+from protoadapt.methods.prototypes import surest_of_each_class
 
 CLUSTERINGS_A_ROUND = 3
 FREE_A_ROUND = 1.0
@@ -32,7 +32,7 @@ def self_train(
         labels, top_two = scores.argmax(axis=1), np.partition(scores, -2)[:, -2:]
         margin = top_two[:, 1] - top_two[:, 0]
         shares = (1 - absence) * done / rounds
-        chosen = np.flatnonzero(known)[_surest(labels[known], margin[known], shares)]
+        chosen = np.flatnonzero(known)[surest_of_each_class(labels[known], margin[known], shares)]
         view = domains.adapted_view(chosen, labels)
         votes = vote(view, CLUSTERINGS_A_ROUND, FREE_A_ROUND, random)
         presences.append(votes.presence)
@@ -46,12 +46,3 @@ def _scores(view: View, votes: Votes, presence: np.ndarray) -> tuple[np.ndarray,
     others = (view.smooth @ view.prototypes.T + votes.cosines) / 2
     scores = ROW_WEIGHT * (view.rows @ view.prototypes.T) + (1 - ROW_WEIGHT) * others
     return scores - ABSENCE_PENALTY * absence, absence
-
-
-def _surest(labels: np.ndarray, margin: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """Marks, in each class, that class's share of its rows with the widest margins."""
-    order = np.lexsort((-margin, labels))
-    sizes = np.bincount(labels, minlength=len(shares))
-    rank = np.empty_like(order)
-    rank[order] = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[labels[order]]
-    return rank < (shares * sizes)[labels]

@@ -9,24 +9,50 @@ from timm.models import group_parameters
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
-from protoadapt.errors import InputError
+from protoadapt.errors import TrainingError
 from protoadapt.features import augment
 from protoadapt.features.backbones import Backbone
-from protoadapt.features.pixels import Pixels
 from protoadapt.methods.base import Problem
-from protoadapt.methods.cpr.estimator import CPR
-from protoadapt.methods.cpr.start import starting_points
-from protoadapt.methods.cpr.training import Batch, Trainer
+from protoadapt.methods.cpr import CPR
+from protoadapt.methods.cpr.training import Batch, Trainer, starting_points
 from protoadapt.methods.prototypes import blocks, unit
 from protoadapt.methods.sgd import balanced_draws
 
 COLLAPSED_SHARE = 0.96
 MIN_SAMPLES_TO_JUDGE = 20
 EVALUATION_BATCH = 64
+MAX_SHARE_OF_DEVICE = 0.4  # of its free memory, for images; the rest is for activations
+
+
+class Pixels:
+    """Some rows of decoded images: on the GPU if they fit, and otherwise left memory-mapped."""
+
+    def __init__(self, images: np.ndarray, rows: np.ndarray, device: torch.device) -> None:
+        self.images, self.rows, self.device = images, rows, device
+        self.resident: Tensor | None = None
+        size = len(rows) * images[0].nbytes
+        if device.type == "cuda" and size < MAX_SHARE_OF_DEVICE * torch.cuda.mem_get_info(device)[0]:
+            self.make_resident()
+
+    def make_resident(self) -> None:
+        self.resident = torch.empty(
+            (len(self), *self.images.shape[1:]), dtype=torch.uint8, device=self.device
+        )
+        for start in range(0, len(self), 256):
+            self.resident[start : start + 256] = torch.from_numpy(self.images[self.rows[start : start + 256]])
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, numbers: np.ndarray) -> Tensor:
+        """(n, 3, side, side) on the device."""
+        if self.resident is None:
+            return augment.to_device(self.images[self.rows[numbers]], self.device).permute(0, 3, 1, 2)
+        return self.resident[augment.to_device(numbers, self.device)].permute(0, 3, 1, 2)
 
 
 @dataclass(frozen=True)
-class Images:
+class DomainPixels:
     source: Pixels
     target: Pixels
     size: int  # of the crop that the backbone sees
@@ -40,31 +66,27 @@ class FineTuning:
         self,
         estimator: CPR,
         frozen: Problem,
-        images: Images,
+        images: DomainPixels,
         backbone: Backbone,
+        bf16: bool,
         *,
         backbone_rate: float,
         last_blocks: int,
-        bf16: bool,
-        compiled: bool = False,
+        compile: bool,
     ) -> None:
         """`frozen` holds the labels, and the features before training, from which the points start."""
-        source, self.codes, target = estimator._checked(*frozen[:3])
+        source, self.codes, target = estimator.checked_inputs(*frozen[:3])
         self.estimator, self.images, self.bf16, self.device = estimator, images, bf16, images.source.device
-        warmup, steps = estimator.schedule(max(len(source), len(target)))
-        self.config = CPR(**estimator.get_params() | {"warmup": warmup, "steps": steps})
+        self.config = estimator.scheduled(frozen)
         self.seed = int(np.random.default_rng(estimator.random_state).integers(2**63))
         self.backbone = backbone.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.forward = (
-            torch.compile(backbone, mode="reduce-overhead", dynamic=False) if compiled else backbone
-        )
-        points = starting_points(
-            self.config, unit(source), self.codes, unit(target), np.random.default_rng(self.seed)
+        self.forward = torch.compile(backbone, mode="reduce-overhead", dynamic=False) if compile else backbone
+        random = np.random.default_rng(self.seed)
+        points = torch.from_numpy(
+            starting_points(self.config, unit(source), self.codes, unit(target), random)
         )
         trained = _unfreeze(backbone.network, last_blocks)
-        self.trainer = Trainer(
-            self.config, torch.from_numpy(points[None]).to(self.device), [(trained, backbone_rate)]
-        )
+        self.trainer = Trainer(self.config, points[None].to(self.device), [(trained, backbone_rate)])
 
     def train(self, first_step: int = 0) -> Iterator[int]:
         """Yields the number of steps done, after each."""
@@ -83,14 +105,12 @@ class FineTuning:
         """Label the target with the last step's model. Returns the target's features."""
         self._adopt_target_statistics()
         features = self.features_of(self.images.target)
-        self.trainer.finish(self.estimator, 0)
         if not np.isfinite(features).all():
-            raise InputError("the fine-tuned backbone gives NaN; lower backbone_rate")
-        self.estimator.axes_ = np.empty((0, 0), np.float32)
-        self.estimator.label_target(features)
+            raise TrainingError("the fine-tuned backbone gives NaN; lower backbone_rate")
+        self.estimator.label_target(self.trainer.trained(0, np.empty((0, 0), np.float32)), features)
         labels, counts = np.unique(self.estimator.transduction_, return_counts=True)
         if len(features) >= MIN_SAMPLES_TO_JUDGE and counts.max() >= COLLAPSED_SHARE * len(features):
-            raise InputError(
+            raise TrainingError(
                 f"fine-tuning collapsed: {counts.max()} of {len(features)} target images got the label "
                 f"{labels[counts.argmax()].item()!r}. Lower backbone_rate, or train fewer last_blocks."
             )

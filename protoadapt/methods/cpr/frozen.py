@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,8 @@ from sklearn.utils.extmath import randomized_svd
 
 from protoadapt.hardware import one_thread
 from protoadapt.methods.base import Problem
-from protoadapt.methods.cpr.estimator import CPR, project
-from protoadapt.methods.cpr.start import starting_points
-from protoadapt.methods.cpr.training import Batch, Trainer
-from protoadapt.methods.prototypes import blocks, unit
+from protoadapt.methods.cpr.training import Batch, Trainer, starting_points
+from protoadapt.methods.prototypes import blocks, project, unit
 from protoadapt.methods.sgd import balanced_draws
 
 MAX_AXES_SAMPLE = 4096  # rows of each domain that the axes are found from
@@ -28,7 +27,7 @@ class Bank(NamedTuple):
     rows: np.ndarray
     codes: np.ndarray
 
-    def start(self, config: CPR, random: np.random.Generator) -> np.ndarray:
+    def start(self, config: SimpleNamespace, random: np.random.Generator) -> np.ndarray:
         source, views = np.split(self.rows, [len(self.codes)])
         return starting_points(config, source, self.codes, views[::2], random)
 
@@ -39,50 +38,45 @@ class Bank(NamedTuple):
         return np.concatenate([source, weak, weak + 1], axis=1), self.codes[source]
 
 
-def train_side_by_side(fits: Sequence[tuple[CPR, Problem]]) -> None:
-    """Sets each estimator's points, axes and curves. A run's result does not depend on the others."""
+def train_side_by_side(runs: Sequence[tuple[SimpleNamespace, Problem]]) -> list[dict[str, np.ndarray]]:
+    """Each run's points, axes and curves, which do not depend on the other runs."""
     banks: dict[tuple, Bank] = {}
-    alike: dict[tuple, list[tuple[CPR, Bank]]] = defaultdict(list)
-    for estimator, problem in fits:
-        if (key := (id(problem), estimator.dimensions, estimator.perturbation)) not in banks:
-            banks[key] = _bank(estimator, problem)
-        bank = banks[key]
-        estimator.axes_ = bank.axes
-        warmup, steps = estimator.schedule(max(len(problem.X), len(problem.X_target)))
-        config = estimator.get_params() | {"random_state": None, "warmup": warmup, "steps": steps}
-        alike[tuple(config.items()), len(estimator.classes_), bank.rows.shape[1]].append((estimator, bank))
-    with one_thread():
-        for (config_items, *_), runs in alike.items():
-            _train(CPR(**dict(config_items)), runs)
+    alike: dict[tuple, dict[int, Bank]] = defaultdict(dict)
+    for number, (config, problem) in enumerate(runs):
+        if (key := (id(problem), config.dimensions, config.perturbation)) not in banks:
+            banks[key] = _bank(config, problem)
+        params = tuple((vars(config) | {"random_state": None}).items())
+        alike[params, problem.y.max(), banks[key].rows.shape[1]][number] = banks[key]
+    trained: dict[int, dict[str, np.ndarray]] = {}
+    for group in alike.values():
+        seeded = [
+            (bank, np.random.default_rng(runs[number][0].random_state)) for number, bank in group.items()
+        ]
+        trainer = _train(runs[min(group)][0], seeded)
+        trained |= {number: trainer.trained(run, group[number].axes) for run, number in enumerate(group)}
+    return [trained[number] for number in range(len(runs))]
 
 
-def _train(config: CPR, runs: list[tuple[CPR, Bank]]) -> None:
-    distinct = {id(bank): bank.rows for _, bank in runs}
+@one_thread()
+def _train(config: SimpleNamespace, runs: list[tuple[Bank, np.random.Generator]]) -> Trainer:
+    distinct = {id(bank): bank.rows for bank, _ in runs}
     starts = dict(zip(distinct, np.cumsum([0, *map(len, distinct.values())]), strict=False))
     rows = torch.from_numpy(np.concatenate(list(distinct.values())))
-    offsets = np.array([starts[id(bank)] for _, bank in runs])[:, None]
-    randoms = [np.random.default_rng(estimator.random_state) for estimator, _ in runs]
-    points = np.stack([bank.start(config, random) for (_, bank), random in zip(runs, randoms, strict=True)])
+    offsets = np.array([starts[id(bank)] for bank, _ in runs])[:, None]
+    points = np.stack([bank.start(config, random) for bank, random in runs])
     trainer, width = Trainer(config, torch.from_numpy(points)), rows.shape[1]
     features = torch.empty(len(runs), 3 * config.batch_size, width)
-    for first in range(0, config.steps, STEPS_DRAWN_AT_ONCE):
-        shape = (STEPS_DRAWN_AT_ONCE, config.batch_size)
-        draws = [bank.draw(shape, random) for (_, bank), random in zip(runs, randoms, strict=True)]
-        numbers, labels = (np.stack(part, axis=1) for part in zip(*draws, strict=True))
-        steps = zip(
-            range(first, config.steps),
-            torch.from_numpy(numbers + offsets),
-            torch.from_numpy(labels),
-            strict=False,
-        )
-        for step, step_numbers, step_labels in steps:
-            torch.index_select(rows, 0, step_numbers.view(-1), out=features.view(-1, width))
-            trainer.step(step, Batch(features, step_labels))
-    for number, (estimator, _) in enumerate(runs):
-        trainer.finish(estimator, number)
+    for step in range(config.steps):
+        if not (drawn := step % STEPS_DRAWN_AT_ONCE):
+            draws = [bank.draw((STEPS_DRAWN_AT_ONCE, config.batch_size), random) for bank, random in runs]
+            numbers, labels = (np.stack(part, axis=1) for part in zip(*draws, strict=True))
+        chosen = torch.from_numpy(numbers[drawn] + offsets)
+        torch.index_select(rows, 0, chosen.view(-1), out=features.view(-1, width))
+        trainer.step(step, Batch(features, torch.from_numpy(labels[drawn])))
+    return trainer
 
 
-def _bank(config: CPR, problem: Problem) -> Bank:
+def _bank(config: SimpleNamespace, problem: Problem) -> Bank:
     """The same for every seed."""
     source, codes, target, views = problem
     random = np.random.default_rng(0)

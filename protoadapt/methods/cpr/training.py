@@ -1,18 +1,20 @@
-"""One step of CPR, whatever the features come from."""
+"""Training CPR, from its start to each step, whatever the features come from."""
 
 from collections.abc import Iterable
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.lib.recfunctions import unstructured_to_structured
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
-from protoadapt.errors import InputError
+from protoadapt.errors import TrainingError
 from protoadapt.methods.cpr import losses
-from protoadapt.methods.cpr.estimator import CPR
-from protoadapt.methods.prototypes import TINY, unit
+from protoadapt.methods.prototypes import TINY, class_prototypes, unit
 from protoadapt.methods.sgd import AnnealedSGD
+from protoadapt.methods.subclasses import GrowingClass, subclass_centres
 
 CURVES = ("loss_source", "loss_consistency", "loss_entropy", "rho_known", "rho_unknown", "unknown_share")
 CURVE_INTERVAL = 50
@@ -23,11 +25,37 @@ class Batch(NamedTuple):
     labels: Tensor  # (runs, batch) of the source
 
 
+def starting_points(
+    config: SimpleNamespace,
+    source: np.ndarray,
+    codes: np.ndarray,
+    target: np.ndarray,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """(2K, d) from unit features: the prototypes, then the reciprocal points. The paper is silent on them.
+
+    A frozen backbone cannot pull unknown samples towards the reciprocal points, so `data` starts those
+    where the unknown samples probably are: at clusters of the half of the target least like any class.
+    """
+    class_count = codes.max() + 1
+    if config.start == "random":
+        points = random.standard_normal((2 * class_count, source.shape[1]), np.float32)
+        return config.start_length * unit(points)
+    prototypes = class_prototypes(source, codes, class_count)
+    far_first = np.argsort((target @ prototypes.T).max(axis=1), kind="stable")
+    far_half = GrowingClass()
+    far_half.add(target, far_first[: max(1, len(target) // 2)], random)
+    (centres,) = subclass_centres([far_half], class_count, random)
+    centres = centres[np.arange(class_count) % len(centres)]
+    _, least_alike = linear_sum_assignment(prototypes @ centres.T)  # Eq. 3 wants r_k far from class k
+    return config.start_length * np.concatenate([prototypes, centres[least_alike]])
+
+
 class Trainer:
     """The prototypes, reciprocal points, margin and thresholds of several independent runs."""
 
     def __init__(
-        self, config: CPR, points: Tensor, others: Iterable[tuple[Iterable[Tensor], float]] = ()
+        self, config: SimpleNamespace, points: Tensor, others: Iterable[tuple[Iterable[Tensor], float]] = ()
     ) -> None:
         """`points` is (runs, 2K, d). `others` are further parameter groups for the optimiser."""
         self.config = config
@@ -86,9 +114,11 @@ class Trainer:
         means = self.history[: len(ends), :, run].cpu().numpy() / np.diff(ends, prepend=0)[:, None]
         if not np.isfinite(means).all():
             first = ends[~np.isfinite(means).all(axis=1)][0]
-            raise InputError(f"CPR's loss became NaN by step {first}; lower the learning rate")
+            raise TrainingError(f"CPR's loss became NaN by step {first}; lower the learning rate")
         return ends, unstructured_to_structured(means, names=CURVES)
 
-    def finish(self, estimator: CPR, run: int) -> None:
-        estimator.curve_steps_, estimator.curves_ = self.curves(run, self.config.steps)
-        estimator.points_ = unit(self.points[run].detach().cpu().numpy())
+    def trained(self, run: int, axes: np.ndarray) -> dict[str, np.ndarray]:
+        """The estimator's fitted attributes."""
+        steps, curves = self.curves(run, self.config.steps)
+        points = unit(self.points[run].detach().cpu().numpy())
+        return {"axes_": axes, "points_": points, "curves_": curves, "curve_steps_": steps}

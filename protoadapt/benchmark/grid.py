@@ -1,0 +1,172 @@
+"""From a data set's tasks to a scored result."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from protoadapt.benchmark import Curve, Result
+from protoadapt.benchmark.mlflow_runs import live_curves
+from protoadapt.data import Samples
+from protoadapt.data.tasks import CLOSED_SETTINGS, Split, Task
+from protoadapt.fit import Fit, Keep, Outcome, plan_fits, run_fits
+from protoadapt.hashing import code_fingerprint, fingerprint
+from protoadapt.messages import warn
+from protoadapt.methods import Method
+from protoadapt.parallel import Workers
+from protoadapt.scores import label_free_measures, score, score_name
+
+HISTOGRAM_BINS = 40
+MAX_MAP_POINTS = 1500
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The tasks and seeds of one data set.
+
+    Attributes:
+        changes: the settings of its features that are not at their defaults.
+    """
+
+    name: str
+    table: Samples
+    tasks_of: Callable[[Split], list[Task]]
+    seeds: Sequence[int]
+    workers: Workers = Workers()
+    keep: Keep = "labels"
+    changes: dict[str, Any] = field(default_factory=dict)
+
+    def plan(self, method: Method, split: Split) -> list[Fit]:
+        """By task, then by seed. A method that takes no seed gets one fit a task."""
+        seeded = "random_state" in method.estimator.get_params()
+        methods = [method.having(random_state=seed) for seed in self.seeds] if seeded else [method]
+        return plan_fits(methods, self.tasks_of(split), self.keep)
+
+    def run(self, method: Method, setting: str, split: Split, draw_map: bool = False) -> Result:
+        fits, params = self.plan(method, split), method.estimator.get_params()
+        scoring = code_fingerprint(__name__, "protoadapt.scores")
+        key = fingerprint(
+            self.name, setting, [(fit.task.name, fit.key) for fit in fits], self._data_hash, scoring
+        )
+        title, closed = f"{method.name} {self.name} {setting}", setting in CLOSED_SETTINGS
+        with live_curves(key, title, fits) if method.tuning else nullcontext():
+            outcomes = run_fits(fits, self.workers, title)
+        by_task: dict[str, tuple[Task, list[Outcome]]] = {}
+        failures = {}
+        for fit, outcome in zip(fits, outcomes, strict=True):
+            by_task.setdefault(fit.task.name, (fit.task, []))[1].append(outcome)
+            if "failure" in outcome:
+                failures[fit.task.name] = outcome["failure"].item()
+        # The whole task goes, since a mean of the seeds that went well would flatter the method.
+        for name, cause in failures.items():
+            warn(f"{title} has no score for {name}: {cause}")
+            del by_task[name]
+        scores = {name: _measures(*found, closed) for name, found in by_task.items()}
+        pictures = {}
+        if by_task and not closed and all("log_probabilities_" in found[0] for _, found in by_task.values()):
+            pictures["anomaly"] = _anomaly_histogram(list(by_task.values()))
+            if draw_map:  # the paper draws D to W
+                pictures["map"] = _target_map(*by_task.get("D-W", next(iter(by_task.values()))))
+        result = Result(
+            dataset=self.name,
+            setting=setting,
+            method=method.name,
+            key=key,
+            data_hash=self._data_hash,
+            seeds=list(self.seeds) if "random_state" in params else [0],
+            params={name: params[name] for name in params if name != "random_state"}
+            | (method.tuning.options if method.tuning else {}),
+            origin=self.table.origin,
+            split=_class_counts(fits[0].task),
+            scores=scores,
+            score_name=score_name(next(iter(scores.values()), ("known", "unknown")), closed),
+            curves={name: curve for name, found in by_task.items() if (curve := _curve(*found))},
+            training="fine-tuned" if method.tuning else "frozen",
+            changes=method.changes
+            | {
+                name: value
+                for name, value in self.changes.items()
+                if name != "view_pairs" or method.uses_views
+            },
+            failures=failures,
+            pictures=pictures,
+        )
+        result.save_seconds(
+            {name: fmean(each["seconds"] for each in found) for name, (_, found) in by_task.items()}
+        )
+        return result
+
+    @cached_property
+    def _data_hash(self) -> str:
+        return fingerprint(self.table.features, self.table.labels)
+
+
+def _class_counts(task: Task) -> str:
+    source, target = set(task.source_classes.tolist()), set(task.truth.tolist()) - {""}
+    return f"{len(source & target)}/{len(source - target)}/{len(target - source)}" if target else "unlabelled"
+
+
+def _measures(task: Task, outcomes: list[Outcome], closed: bool) -> dict[str, list[float]]:
+    labels, truth, classes = (
+        [outcome["transduction_"] for outcome in outcomes],
+        task.truth,
+        task.source_classes,
+    )
+    by_seed = [
+        score(truth, labels[seed], classes, closed) | label_free_measures(labels, seed, len(classes))
+        for seed in range(len(labels))
+    ]
+    return {measure: [round(each[measure], 4) for each in by_seed] for measure in by_seed[0]}
+
+
+def _curve(task: Task, outcomes: list[Outcome]) -> Curve:
+    if "curves_" in outcomes[0]:
+        curves = [outcome["curves_"] for outcome in outcomes]
+        steps = outcomes[0]["curve_steps_"].tolist()
+        return {"step": steps} | {
+            name: _mean([curve[name] for curve in curves]) for name in curves[0].dtype.names or ()
+        }
+    if "round_codes_" in outcomes[0] and (task.truth != "").all():
+        classes = task.source_classes
+        accuracies = [
+            100 * (classes[outcome["round_codes_"]] == task.truth).mean(axis=1) for outcome in outcomes
+        ]
+        return {"step": list(range(1, len(accuracies[0]) + 1)), "round_accuracy": _mean(accuracies)}
+    return {}
+
+
+def _mean(by_seed: list[np.ndarray]) -> list[float]:
+    return np.array(by_seed, np.float64).mean(axis=0).round(4).tolist()
+
+
+def _anomaly_histogram(tasks: list[tuple[Task, list[Outcome]]]) -> dict[str, list[float]]:
+    """CPR's Figure 3d: counts of -log max p_c over the reciprocal points, for shared and for new classes."""
+    fits = [(task, outcome["log_probabilities_"]) for task, outcomes in tasks for outcome in outcomes]
+    anomaly = np.concatenate([-np.hsplit(log_pc, 2)[1].max(axis=1) for _, log_pc in fits])
+    shared = np.concatenate([np.isin(task.truth, task.source_classes) for task, _ in fits])
+    edges = np.linspace(0, np.ceil(anomaly.max()), HISTOGRAM_BINS + 1)
+    return {
+        "edges": edges.round(4).tolist(),
+        "known": np.histogram(anomaly[shared], edges)[0].tolist(),
+        "unknown": np.histogram(anomaly[~shared], edges)[0].tolist(),
+    }
+
+
+def _target_map(task: Task, outcomes: list[Outcome]) -> dict[str, Any]:
+    """CPR's Figure 4: t-SNE of log p_c. Frozen features would look the same under every ablation."""
+    from sklearn.manifold import TSNE
+
+    rows = np.sort(np.random.default_rng(0).permutation(len(task.truth))[:MAX_MAP_POINTS])
+    embedder = TSNE(perplexity=min(30, (len(rows) - 1) / 3), metric="cosine", random_state=0)
+    values = outcomes[0]["log_probabilities_"][rows]
+    points = embedder.fit_transform(values - values.mean(axis=1, keepdims=True))
+    truth = task.truth[rows]
+    return {
+        "task": task.name,
+        "points": points.astype(float).round(2).tolist(),
+        "classes": np.where(np.isin(truth, task.source_classes), truth, "").tolist(),
+    }

@@ -1,0 +1,272 @@
+"""The papers' tables, with measured figures beside the published ones. What was not measured stays empty."""
+
+import csv
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import yaml
+
+from protoadapt.benchmark import Result
+from protoadapt.benchmark.studies import ABLATIONS
+from protoadapt.data.catalogue import catalogue
+from protoadapt.methods import METHODS
+
+CORRECTED, DOUBTED, FAILED = "†", "?", "failed"
+MARKS = {CORRECTED: "corrected", DOUBTED: "doubted", FAILED: "failed"}
+
+AVERAGE = "Avg"
+PAPER_NAMES = {"OURS": "mncp", "OVA": "ovanet"}
+DISPLAY_NAMES = METHODS | {"mncp": "mNCP", "consensus": "consensus", "threshold": "threshold"}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """Text, so that a published figure keeps its printed digits."""
+
+    value: str = ""
+    deviation: str = ""
+    mark: str = ""
+
+    def __str__(self) -> str:
+        return self.value + (f" ± {self.deviation}" if self.deviation else "") + self.mark
+
+
+@dataclass
+class Published:
+    cells: dict[str, dict[str, Cell]]  # by method as the paper names it, then by task
+    notes: list[tuple[set[str], str]] = field(default_factory=list)  # (the tasks concerned, the note)
+
+
+def read_printed(path: Path) -> Published:
+    with path.open(encoding="utf-8", newline="") as file:
+        rows = list(csv.reader(file))
+    if rows[0][0] == "No.":  # the mNCP paper has a row a task
+        rows = [list(column) for column in zip(*rows, strict=True)][1:]
+    (_, *tasks), *methods = rows
+    return Published(
+        {
+            method: {
+                task: Cell(*text.split(" ± ")) for task, text in zip(tasks, texts, strict=True) if text != "-"
+            }
+            for method, *texts in methods
+        }
+    )
+
+
+def read_corrected(folder: Path, table: str) -> Published:
+    """Misprints are corrected in a step of their own, which marks each cell that it touches."""
+    published = read_printed(folder / f"{table}.csv")
+    for step in yaml.safe_load((folder / "corrections.yaml").read_bytes()).get(table, []):
+        tasks = step.get("swap") or step.get("blank") or step["doubt"]
+        mark = DOUBTED if "doubt" in step else CORRECTED
+        for method in step.get("methods", published.cells):
+            row = published.cells[method]
+            cells = [Cell() if "blank" in step else row[task] for task in tasks]
+            for task, cell in zip(tasks, cells[::-1] if "swap" in step else cells, strict=True):
+                row[task] = replace(cell, mark=mark) if cell.value else cell
+        published.notes.append((set(tasks), step["why"] if "blank" in step else f"{mark} {step['why']}"))
+    return published
+
+
+class Row(NamedTuple):
+    method: str
+    source: str  # measured or published
+    features: str
+    training: str  # frozen or fine-tuned
+    cells: dict[str, Cell]
+
+
+@dataclass
+class Table:
+    name: str
+    title: str
+    columns: list[str]
+    rows: list[Row]
+    notes: list[str] = field(default_factory=list)
+
+
+class Panel(NamedTuple):
+    """The part of a paper's table that is about one data set."""
+
+    table: str
+    title: str
+    setting: str
+    datasets: tuple[str, ...]  # ours that count as the paper's
+    features: str
+    note: str = ""
+
+
+OFFICE_HOME = ("office_home", "office_home_resnet50")
+DECAF = ("office_caltech10_decaf6",)
+TIMES = "Published times are MATLAB on an i7-4790. Measured ones are one core of the machine that ran this."
+OPEN_SPLIT = (
+    "The paper heads this table 10/0/21, but the lists that it follows are 10/0/11, as measured here."
+)
+PANELS = [
+    Panel("mncp_table3", "ImageCLEF-DA", "closed", ("imageclef",), "ResNet50"),
+    Panel("mncp_table3", "Office-Caltech10", "closed", DECAF, "DeCAF6"),
+    Panel("mncp_table4", "ImageCLEF-DA", "closed", ("imageclef",), "ResNet50", TIMES),
+    Panel("mncp_table4", "Office-Caltech10", "closed", DECAF, "DeCAF6", TIMES),
+    Panel("cpr_table1", "Office-Home", "open", OFFICE_HOME, "ResNet50"),
+    Panel("cpr_table2", "Office-31", "open", ("office31",), "ResNet50", OPEN_SPLIT),
+    Panel("cpr_table2", "VisDA", "open", ("visda",), "ResNet50"),
+    Panel("cpr_table3", "Office-Home", "universal", OFFICE_HOME, "ResNet50"),
+    Panel("cpr_table4", "Office-31", "universal", ("office31",), "ResNet50"),
+    Panel("cpr_table4", "VisDA", "universal", ("visda",), "ResNet50"),
+]
+ABLATION_COLUMNS = {"office31": "Office(OSDA)", "visda": "VisDA(OSDA)"}
+
+
+def all_tables(
+    results: list[Result], published: Path, own_splits: Collection[tuple[str, str]] = ()
+) -> list[Table]:
+    """The papers' tables, then one for each other data set and setting.
+
+    A (data set, setting) in `own_splits` is no longer the paper's task, so it is never set beside it.
+    """
+    comparable = [result for result in results if (result.dataset, result.setting) not in own_splits]
+    tables, placed = [], []
+    for panel in PANELS:
+        ours = [
+            result
+            for result in comparable
+            if result.dataset in panel.datasets and result.setting == panel.setting and not result.study
+        ]
+        tables.append(_paper_table(panel, read_corrected(published, panel.table), ours))
+        placed += ours
+        if (panel.table, panel.datasets) == ("mncp_table3", DECAF):
+            tables.append(_overall_table(read_corrected(published, panel.table), placed))
+    ablations = [
+        result for result in comparable if result.study == "ablations" and result.dataset in ABLATION_COLUMNS
+    ]
+    tables.append(_ablation_table(read_corrected(published, "cpr_table5"), ablations))
+    others = [result for result in results if result not in placed and result.study in ("", "ablations")]
+    return tables + list(_other_tables(others))
+
+
+def with_changes(name: str, results: Iterable[Result]) -> str:
+    """The name, and whatever was not run at the defaults, which are our reading of the papers."""
+    changes = dict.fromkeys(f"{param}={value}" for each in results for param, value in each.changes.items())
+    return f"{name} ({', '.join(changes)})" if changes else name
+
+
+def is_timed(result: Result) -> bool:
+    """Whether a table shows its seconds."""
+    timed = (panel for panel in PANELS if panel.note == TIMES)
+    return not result.study and any(
+        result.dataset in each.datasets and result.setting == each.setting for each in timed
+    )
+
+
+def title_of(dataset: str) -> str:
+    return catalogue()[dataset].title if dataset in catalogue() else dataset
+
+
+def _paper_table(panel: Panel, published: Published, results: list[Result]) -> Table:
+    tasks = _all_tasks(panel.datasets[0])
+    paper, number = panel.table.split("_table")
+    timed = panel.note == TIMES
+    # The mNCP paper's average spans both data sets, so it belongs in neither panel.
+    columns = [*tasks, AVERAGE] if paper == "cpr" and len(tasks) > 1 else tasks
+    printed = {PAPER_NAMES.get(name, name.lower()): (name, cells) for name, cells in published.cells.items()}
+    rows = []
+    for method in dict.fromkeys([*printed, *(result.method for result in results)]):
+        ours = [
+            _timed_row(each) if timed else _measured_row(each) for each in results if each.method == method
+        ]
+        if method in printed:
+            name, cells = printed[method]
+            name = DISPLAY_NAMES.get(method, name)
+            if method in METHODS and not ours:
+                ours = [Row(name, "measured", "not run", "", {})]
+            cells = {tasks[0]: cells.get("VisDA", Cell())} if len(tasks) == 1 else cells
+            ours.append(
+                Row(name, "published", panel.features, "fine-tuned" if paper == "cpr" else "frozen", cells)
+            )
+        rows += ours
+    measure = "seconds" if timed else "accuracy" if panel.setting == "closed" else "H-score"
+    return Table(
+        f"{panel.table}_{panel.datasets[0]}",
+        f"{DISPLAY_NAMES[paper]} paper, Table {number}: {panel.title}, {panel.setting}, {measure}",
+        columns,
+        rows,
+        [note for concerned, note in published.notes if concerned & set(tasks)]
+        + [panel.note] * bool(panel.note),
+    )
+
+
+def _overall_table(published: Published, results: list[Result]) -> Table:
+    """Row 19 of the mNCP paper's Table 3, which is measured only when all 18 tasks are."""
+    rows = []
+    for name, cells in published.cells.items():
+        method = PAPER_NAMES.get(name, name.lower())
+        ours = [each for each in results if each.method == method]
+        means = [each.mean(task=task) for each in ours for task in each.scores]
+        label = DISPLAY_NAMES.get(method, name)
+        if method in METHODS:
+            complete = len(means) == len(cells) - 1
+            average = {AVERAGE: Cell(f"{sum(means) / len(means):.2f}")} if complete else {}
+            features = "as published" if complete else "incomplete"
+            rows.append(Row(with_changes(label, ours), "measured", features, "frozen", average))
+        rows.append(Row(label, "published", "ResNet50, DeCAF6", "frozen", {AVERAGE: cells["AVG"]}))
+    return Table("mncp_table3_average", "mNCP paper, Table 3: the average of all 18 tasks", [AVERAGE], rows)
+
+
+def _ablation_table(published: Published, results: list[Result]) -> Table:
+    rows = []
+    for label in ABLATIONS:
+        ours = [each for each in results if each.variant == label]
+        cells = {
+            ABLATION_COLUMNS[each.dataset]: _measured_row(each).cells.get(AVERAGE, Cell()) for each in ours
+        }
+        rows.append(
+            _measured_row(ours[0])._replace(cells=cells)
+            if ours
+            else Row(label, "measured", "not run", "", {})
+        )
+        rows.append(Row(label, "published", "ResNet50", "fine-tuned", published.cells[label]))
+    return Table(
+        "cpr_table5", "CPR paper, Table 5: ablations, open, H-score", list(ABLATION_COLUMNS.values()), rows
+    )
+
+
+def _other_tables(results: list[Result]) -> Iterator[Table]:
+    for dataset, setting, study in dict.fromkeys(
+        (each.dataset, each.setting, each.study) for each in results
+    ):
+        group = [
+            each for each in results if (each.dataset, each.setting, each.study) == (dataset, setting, study)
+        ]
+        subject = f"{title_of(dataset)}{', CPR ablations' * bool(study)}, {setting} {group[0].split}"
+        tasks = dict.fromkeys(task for each in group for task in [*each.scores, *each.failures])
+        name, rows = (
+            "_".join(filter(None, [dataset, setting, study])),
+            [_measured_row(each) for each in group],
+        )
+        yield Table(name, f"{subject}, {group[0].score_name}", [*tasks, AVERAGE], rows)
+
+
+def _measured_row(result: Result) -> Row:
+    digits = 2 if result.setting == "closed" else 1
+
+    def cell(task: str | None) -> Cell:
+        deviation = f"{result.deviation(task=task):.{digits}f}" if len(result.seeds) > 1 else ""
+        return Cell(f"{result.mean(task=task):.{digits}f}", deviation)
+
+    cells = {task: cell(task) for task in result.scores} | dict.fromkeys(result.failures, Cell(mark=FAILED))
+    if result.dataset not in catalogue() or set(cells) == set(_all_tasks(result.dataset)):
+        cells[AVERAGE] = Cell(mark=FAILED) if result.failures else cell(None)
+    name = with_changes(str(result.variant) or DISPLAY_NAMES[result.method], [result])
+    return Row(name, "measured", result.origin.get("backbone", ""), result.training, cells)
+
+
+def _timed_row(result: Result) -> Row:
+    cells = {task: Cell(f"{seconds:.3f}") for task, seconds in result.seconds().items()}
+    return _measured_row(result)._replace(cells=cells)
+
+
+def _all_tasks(dataset: str) -> list[str]:
+    entry = catalogue()[dataset]
+    return [entry.task_name(*pair) for pair in entry.pairs()]

@@ -1,0 +1,111 @@
+"""Where images and labels come from, and `Samples`, the one table that every reader gives."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from protoadapt.hashing import file_hash, fingerprint
+
+COLUMNS = ("paths", "labels", "images", "features", "views", "domains", "problems")
+
+
+@dataclass(frozen=True)
+class Samples:
+    """A row an image. A column that is not known is blank, or has no width.
+
+    Attributes:
+        paths: (n,) what the user calls each image.
+        labels: (n,) class names; an empty one is an unlabelled row.
+        images: (n,) a file's name, a file's content or a PIL image; None for a row of a feature file.
+        features: (n, d) float32, of the plain view.
+        views: (n, pairs, 2, d) of augmented views: weak at index 0 of the third axis, strong at 1.
+        domains: (n,) in a table that holds a whole data set.
+        problems: (n,) why an image has no features.
+        origin: the backbone, weights, preprocessing and device that made the features, where known.
+        name: the file or folder that it was read from, or a description.
+    """
+
+    paths: np.ndarray
+    labels: np.ndarray
+    images: np.ndarray
+    features: np.ndarray
+    views: np.ndarray
+    domains: np.ndarray
+    problems: np.ndarray
+    origin: dict[str, Any] = field(default_factory=dict)
+    name: str = ""
+
+    @classmethod
+    def of(cls, paths: Iterable[str], labels: Sequence[str] | np.ndarray = (), **columns: Any) -> "Samples":
+        names = paths if isinstance(paths, np.ndarray) else np.fromiter(paths, object)
+        blank: dict[str, Any] = {
+            "images": np.full(len(names), None),
+            "features": np.empty((len(names), 0), np.float32),
+            "views": np.empty((len(names), 0, 2, 0), np.float32),
+            "domains": np.full(len(names), ""),
+            "problems": np.full(len(names), "", object),
+        }
+        return cls(names, np.asarray(labels, str) if len(labels) else blank["domains"], **blank | columns)
+
+    @classmethod
+    def of_files(
+        cls, root: Path, paths: Sequence[str], labels: Sequence[str] = (), name: str = ""
+    ) -> "Samples":
+        start = "" if root == Path() else str(root)
+        files = (os.path.join(start, path) for path in paths)  # noqa: PTH118 - far faster
+        return cls.of(paths, labels, images=np.fromiter(files, object), name=name)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Samples"]) -> "Samples":
+        """End to end. Where only some parts have views, the others' are zeros."""
+        if len(parts) == 1:
+            return parts[0]
+        shape = max(part.views.shape[1:] for part in parts)
+        parts = [
+            part if part.views.size else replace(part, views=np.zeros((len(part), *shape), np.float32))
+            for part in parts
+        ]
+        columns: dict = {name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS}
+        return replace(parts[0], **columns)
+
+    def __len__(self) -> int:
+        return len(self.paths)
+
+    @property
+    def has_features(self) -> bool:
+        return self.features.shape[1] > 0
+
+    def readable_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.problems == "")
+
+    def take(self, rows: np.ndarray) -> "Samples":
+        columns: dict = {name: rows_of(getattr(self, name), rows) for name in COLUMNS}
+        return replace(self, **columns)
+
+    def relabelled(self, new_label: Mapping[str, str]) -> "Samples":
+        """A label that `new_label` lacks is removed."""
+        return replace(self, labels=np.array([new_label.get(label, "") for label in self.labels.tolist()]))
+
+    def manifest(self) -> dict[str, int | str]:
+        """Size and content hash, the same on every machine."""
+        hashes = [_hash_or_none(file) for file in self.images if file]
+        names = [self.paths.tolist(), self.labels.tolist(), self.origin]
+        return {"samples": len(self), "hash": fingerprint(names, hashes, self.features, self.views)}
+
+
+def rows_of(column: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A run of consecutive rows is not copied, so a memory-mapped column stays mapped."""
+    is_run = len(rows) and (np.diff(rows) == 1).all()
+    return np.ascontiguousarray(column[rows[0] : rows[-1] + 1]) if is_run else column[rows]
+
+
+def _hash_or_none(file: str) -> str | None:
+    """Extraction lists all the files that cannot be read, which says more than the first error here."""
+    try:
+        return file_hash(file)
+    except OSError:
+        return None

@@ -1,0 +1,94 @@
+"""The known data sets, read from `catalogue.yaml`."""
+
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import permutations
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import yaml
+
+from protoadapt.data import Samples
+from protoadapt.data.tasks import Split, Task
+
+
+@dataclass(frozen=True)
+class Source:
+    """One copy of a file. `check` is `<kind>:<value>`; the kinds are listed in `catalogue.yaml`."""
+
+    file: str
+    check: str
+    url: str = ""
+    page: str = ""  # where to get it by hand
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file that holds some domains, with its alternative copies."""
+
+    domains: list[str]
+    sources: list[Source]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    kind: Literal["images", "features", "digits"]
+    domains: dict[str, str]  # name: the short form in task names
+    title: str = ""
+    parts: list[Part] = field(default_factory=list)
+    splits: dict[str, Split] = field(default_factory=dict)
+    folders: dict[str, str] = field(default_factory=dict)  # a domain's other folder names in archives
+    tasks: list[list[str]] | None = None  # every ordered pair of domains, if not given
+    flip: bool = True  # whether a mirrored image keeps its class
+    large: bool = False
+    # For published features only:
+    backbone: str = ""
+    classes: dict[str, str] = field(default_factory=dict)  # label in the file: class name
+    histograms: bool = False
+
+    def pairs(self) -> list[tuple[str, str]]:
+        """(source, target) of every task."""
+        pairs = self.tasks or permutations(self.domains, 2)
+        return [(source, target) for source, target in pairs if {source, target} <= set(self.domains)]
+
+    def task_name(self, source: str, target: str) -> str:
+        return f"{self.domains[source]}-{self.domains[target]}"
+
+    def split_tasks(self, table: Samples, split: Split) -> list[Task]:
+        """`table` holds all its domains."""
+        in_source, in_target = (np.isin(table.labels, side) for side in split.sides(table.labels.tolist()))
+        return [
+            Task(
+                self.task_name(source, target),
+                *(table, np.flatnonzero(in_source & (table.domains == source))),
+                *(table, np.flatnonzero(in_target & (table.domains == target))),
+            )
+            for source, target in self.pairs()
+        ]
+
+    def limited_to(self, domains: list[str]) -> "Dataset":
+        return replace(
+            self,
+            domains={name: short for name, short in self.domains.items() if name in domains},
+            parts=[part for part in self.parts if set(part.domains) & set(domains)],
+        )
+
+
+@cache
+def catalogue() -> dict[str, Dataset]:
+    entries = yaml.safe_load(Path(__file__).with_suffix(".yaml").read_bytes())
+    return {name: _dataset(name, **entry) for name, entry in entries.items()}
+
+
+def _dataset(name: str, first_label: int = 0, **entry: Any) -> Dataset:
+    entry["parts"] = [
+        Part(part["domains"], [Source(**source) for source in part["sources"]])
+        for part in entry.get("parts", [])
+    ]
+    entry["splits"] = {"closed": Split()} | {
+        key: Split(**split) for key, split in entry.get("splits", {}).items()
+    }
+    entry["classes"] = {str(label): text for label, text in enumerate(entry.get("classes", []), first_label)}
+    return Dataset(name, **entry)

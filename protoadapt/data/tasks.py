@@ -1,0 +1,84 @@
+"""A task: which rows of which tables are the source and the target."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from protoadapt.data import Samples
+from protoadapt.data.folders import natural_key
+from protoadapt.errors import InputError
+
+SETTINGS = ("closed", "partial", "open", "universal")
+CLOSED_SETTINGS = SETTINGS[:2]  # the target has no new class
+MAX_SORTED_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Split:
+    """Each group is a list of class names, or a count of the next unused classes in alphabetical order.
+
+    `Split()` leaves both domains as they are.
+    """
+
+    shared: Sequence[str] | int = 0
+    source_only: Sequence[str] | int = 0
+    target_only: Sequence[str] | int = 0
+
+    def sides(self, classes: Iterable[str]) -> tuple[list[str], list[str]]:
+        """The source's classes and the target's, out of all that the data set has."""
+        classes = sorted(set(classes), key=natural_key)
+        if self == Split():
+            return classes, classes
+        groups = (self.shared, self.source_only, self.target_only)
+        named = [name for group in groups if not isinstance(group, int) for name in group]
+        for name in named:
+            if name not in classes:
+                raise InputError(f"the split names {name!r}, which is not one of {', '.join(classes)}")
+            if named.count(name) > 1:
+                raise InputError(f"the split names {name!r} twice")
+        needed = len(named) + sum(group for group in groups if isinstance(group, int))
+        if needed > len(classes):
+            raise InputError(f"the split needs {needed} classes, but the data set has {len(classes)}")
+        unused = (name for name in classes if name not in named)
+        shared, source_only, target_only = (
+            [next(unused) for _ in range(group)] if isinstance(group, int) else list(group)
+            for group in groups
+        )
+        return shared + source_only, shared + target_only
+
+
+@dataclass(frozen=True)
+class Task:
+    """Rows are taken only when they are needed, since the tasks of a data set share one table."""
+
+    name: str
+    source: Samples
+    source_rows: np.ndarray
+    target: Samples
+    target_rows: np.ndarray
+
+    @property
+    def truth(self) -> np.ndarray:
+        return self.target.labels[self.target_rows]
+
+    @property
+    def source_classes(self) -> np.ndarray:
+        return np.unique(self.source.labels[self.source_rows])
+
+    def sides(self) -> tuple[Samples, Samples]:
+        return self.source.take(self.source_rows), self.target.take(self.target_rows)
+
+
+def own_task(source: Samples, target: Samples) -> Task:
+    """A user's data is never split, and its file names, class folders and order cannot sway a method."""
+    return Task("S-T", source, _content_order(source), target, _content_order(target))
+
+
+def _content_order(samples: Samples) -> np.ndarray:
+    """The rows that have features, by a hash of those; unless a sorted copy of them would hurt."""
+    rows = samples.readable_rows()
+    if samples.features.nbytes > MAX_SORTED_BYTES:
+        return rows
+    return rows[np.argsort([hashlib.sha256(samples.features[row]).digest() for row in rows], kind="stable")]

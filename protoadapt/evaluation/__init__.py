@@ -1,1 +1,0 @@
-"""Scoring, the only place that sees target labels."""

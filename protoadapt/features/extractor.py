@@ -1,0 +1,213 @@
+"""From images to features, through the cache. The backbone, and PyTorch, load only for what that lacks."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from functools import cache, cached_property, partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from protoadapt.data import Samples
+from protoadapt.errors import InputError
+from protoadapt.features import Recipe
+from protoadapt.features.cache import PLAIN, FeatureCache, ImageView, Missing
+from protoadapt.features.decode import from_folder, image_hash, open_rgb
+from protoadapt.hashing import file_hash, fingerprint
+from protoadapt.messages import counted, note, progress
+from protoadapt.parallel import Workers
+from protoadapt.storage import read_or_empty, store_folder, write_json
+
+if TYPE_CHECKING:
+    from protoadapt.features.forward import Network
+
+SHARD_IMAGES = 512
+MAX_LISTED = 100  # when no image at all can be read
+MAX_BYTES_IN_MEMORY = 2 << 30
+
+_loaded: dict[str, "Network"] = {}  # the last one, by its identity
+_version = cache(version)
+_hash_at = cache(lambda path, *times: file_hash(path))
+
+
+class Extractor:
+    """Keeps the cache here. On Ray or several GPUs, workers that see the same files compute what it lacks."""
+
+    def __init__(self, recipe: Recipe, workers: Workers = Workers()) -> None:
+        self.recipe, self.workers = recipe, workers
+        weights = recipe.weights and _weights_file_hash(recipe.weights)
+        libraries = [_version("timm"), _version("torchvision")]  # which say what a backbone's name stands for
+        self._identity = fingerprint(asdict(recipe) | {"weights": weights}, workers.device, libraries)
+        self._memo = store_folder("features") / f"origin-{self._identity}.json"
+
+    @cached_property
+    def origin(self) -> dict[str, Any]:
+        """That of the last extraction by this recipe, until something has to be computed."""
+        return read_or_empty(self._memo) or self._true_origin
+
+    def extract(self, samples: Samples, view_pairs: int = 0, flip: bool = True) -> Samples:
+        """With the plain view of each image, and weak and strong ones. An unreadable image's row is NaN."""
+        views = [PLAIN] + [
+            ImageView(kind, pair, flip) for pair in range(view_pairs) for kind in ("weak", "strong")
+        ]
+        caches = {view: FeatureCache(self.origin, view) for view in views}
+        rows_of, problems = _rows_by_content(samples.images)
+        table = np.empty((len(samples), len(views), 0), np.float32)
+
+        def put(image: str, view: ImageView, vector: np.ndarray) -> None:
+            nonlocal table
+            table = table if table.size else _unfilled((*table.shape[:2], len(vector)))
+            for row in rows_of[image]:
+                table[row, views.index(view)] = vector
+
+        lacking = {view: set(rows_of) for view in views}
+        for view in views:
+            for image, vector in caches[view].find(rows_of):
+                put(image, view, vector)
+                lacking[view].discard(image)
+        missing = [
+            Missing(image, samples.images[rows[0]], absent)
+            for image, rows in rows_of.items()
+            if (absent := [view for view in views if image in lacking[view]])
+        ]
+        while missing and (cause := _why_unreadable(missing[-1].image)):  # no reason to load a backbone
+            problems[rows_of[missing.pop().hash]] = cause
+        if missing and self.origin != self._true_origin:
+            self.origin = self._true_origin
+            return self.extract(samples, view_pairs, flip)
+        if self.origin != read_or_empty(self._memo):
+            write_json(self._memo, self.origin)
+        outcomes = progress(self._compute(missing), self.recipe.backbone, len(missing), unit=" images")
+        try:
+            for outcome, each in zip(outcomes, missing, strict=True):
+                if isinstance(outcome, str):
+                    problems[rows_of[each.hash]] = outcome
+                    continue
+                for view, vector in zip(each.views, outcome, strict=True):
+                    caches[view].add(each.hash, vector)
+                    put(each.hash, view, vector)
+        finally:
+            for view_cache in caches.values():
+                view_cache.save()
+        pairs = table[:, 1:].reshape(len(samples), view_pairs, 2, table.shape[2])
+        return replace(samples, features=table[:, 0], views=pairs, problems=problems, origin=self.origin)
+
+    def extract_lone(self, sample: Samples) -> Samples:
+        """A quick answer for one image. It is not cached, since its rounding may differ."""
+        if self._identity not in _loaded:
+            hashes, _ = _rows_by_content(sample.images)
+            for _, vector in FeatureCache(self.origin, PLAIN).find(hashes):
+                return replace(sample, features=vector[None], origin=self.origin)
+        network = _network(self.recipe, self.workers.device, self._identity)
+        try:
+            return replace(sample, features=network.lone_vector(sample.images[0]), origin=network.origin)
+        except InputError as error:
+            return replace(sample, problems=np.array([str(error)], object))
+
+    @cached_property
+    def _true_origin(self) -> dict[str, Any]:
+        """The hardware that computes, which need not be this machine's, decides the device and precision."""
+        ((origin, _),) = self._spread([[]])
+        return origin
+
+    def _compute(self, missing: list[Missing]) -> Iterator[np.ndarray | str]:
+        if not missing:
+            return
+        if (
+            not self.workers.ray_address and len(self.workers.local_gpus()) < 2
+        ):  # one process fills the machine
+            yield from _network(self.recipe, self.workers.device, self._identity).vectors(missing)
+            return
+        missing = [each._replace(image=from_folder(Path.cwd(), each.image)) for each in missing]
+        size = min(SHARD_IMAGES, -(-len(missing) // self.workers.size))
+        for origin, outcomes in self._spread(
+            [missing[at : at + size] for at in range(0, len(missing), size)]
+        ):
+            if origin != self.origin:
+                raise InputError(
+                    f"the workers differ, so their features cannot be mixed: {origin}, {self.origin}"
+                )
+            yield from outcomes
+
+    def _spread(self, shards: list[list[Missing]]) -> Iterator[tuple[dict[str, Any], list]]:
+        work = partial(_extract_shard, self.recipe, self.workers.device, self._identity)
+        return self.workers.map(work, shards, len(shards), slow=True)
+
+
+def require_readable(*parts: Samples, skip: bool = False) -> None:
+    """List every unreadable image: in an error, or in a note if they may be skipped."""
+    causes = {
+        image if isinstance(image := part.images[row], str) else f"image {part.paths[row]}": part.problems[
+            row
+        ]
+        for part in parts
+        for row in np.flatnonzero(part.problems != "")
+    }
+    if not causes:
+        return
+    lines = [f"\n  {name}: {cause}" for name, cause in causes.items()]
+    problem = f"{counted(len(causes), 'image')} cannot be read"
+    if any((part.problems != "").all() for part in parts):
+        raise InputError(f"{problem}, which leaves none to work with:{''.join(lines[:MAX_LISTED])}")
+    if not skip:
+        raise InputError(
+            f"{problem}. The others' features are cached, so a rerun is quick. Mend or remove these, or pass "
+            f"--skip-unreadable (in Python and params.yaml, skip_unreadable):{''.join(lines)}"
+        )
+    note(f"{problem}, and so went unused:{''.join(lines)}")
+
+
+def _network(recipe: Recipe, device: str, identity: str) -> "Network":
+    from protoadapt.features.forward import Network
+
+    if not (network := _loaded.get(identity)):
+        _loaded.clear()
+        network = _loaded[identity] = Network(recipe, device)
+    return network
+
+
+def _extract_shard(recipe: Recipe, device: str, identity: str, shard: list[Missing]) -> tuple[dict, list]:
+    network = _network(recipe, device, identity)
+    return network.origin, list(network.vectors(shard))
+
+
+def _weights_file_hash(path: str) -> str:
+    """Read again only if it has changed: a served model asks at every request."""
+    status = Path(path).stat()
+    return _hash_at(path, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _rows_by_content(images: np.ndarray) -> tuple[dict[str, list[int]], np.ndarray]:
+    """The rows that hold each distinct image; and for each row, why it cannot be opened."""
+    rows_of: dict[str, list[int]] = {}
+    problems = np.full(len(images), "", object)
+    for row, image in enumerate(progress(images, "reading", unit=" images")):
+        try:
+            rows_of.setdefault(image_hash(image), []).append(row)
+        except InputError as error:
+            problems[row] = str(error)
+    return rows_of, problems
+
+
+def _why_unreadable(image: Any) -> str:
+    try:
+        open_rgb(image, 1)
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+def _unfilled(shape: tuple[int, ...]) -> np.ndarray:
+    """NaNs. A large array is backed by a nameless file in the store, so that memory stays flat."""
+    size = 4 * math.prod(shape)
+    if size <= MAX_BYTES_IN_MEMORY:
+        return np.full(shape, np.nan, np.float32)
+    with tempfile.TemporaryFile(dir=store_folder("features")) as file:
+        # Written out first: through the map, a full disk would kill the process.
+        chunk = np.full(1 << 20, np.nan, np.float32).tobytes()
+        file.writelines(chunk for _ in range(0, size, len(chunk)))
+        file.flush()
+        return np.asarray(np.memmap(file, np.float32, shape=shape))

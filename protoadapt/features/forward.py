@@ -1,0 +1,111 @@
+"""A frozen backbone's forward pass over images, on this machine's device."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from protoadapt.errors import InputError
+from protoadapt.features import Recipe, augment
+from protoadapt.features.accelerate import accelerate
+from protoadapt.features.backbones import Backbone, load_backbone
+from protoadapt.features.cache import PLAIN, ImageView, Missing
+from protoadapt.features.decode import load_square
+from protoadapt.hardware import DTYPES, choose_device, choose_precision, one_thread, single_core_threads
+from protoadapt.hashing import fingerprint
+from protoadapt.parallel import in_order
+
+CPU_BATCH = 4  # its activations stay in a core's cache
+GPU_BYTES_A_PIXEL = 4096  # a generous bound on the activations of the usual backbones
+
+
+class Network:
+    """A vector depends only on its own image: batches are padded to one size, and each view is seeded by the
+    image's content. So a resumed or extended run gives the same bytes as an unbroken one."""
+
+    def __init__(self, recipe: Recipe, device: str) -> None:
+        self.recipe = recipe
+        self.device = choose_device(device)
+        self._backbone = load_backbone(recipe)
+        self._turn = threading.Lock()
+        self.origin: dict[str, Any] = asdict(recipe) | {
+            "weights": self._backbone.weights_hash(),
+            "precision": choose_precision(recipe.precision, self.device),
+            "device": self.device.type,
+        }
+
+    @cached_property
+    def model(self) -> Backbone:
+        return accelerate(self._backbone, self.device, DTYPES[self.origin["precision"]])
+
+    def vectors(self, images: Sequence[Missing]) -> Iterator[np.ndarray | str]:
+        """For each image, (views, d), or the reason why it cannot be read."""
+        if not images:
+            return
+        size, cores = self._batch_size, torch.get_num_threads()
+        self.model  # noqa: B018 - built once, before the threads race for it
+        batches = (images[start : start + size] for start in range(0, len(images), size))
+        with one_thread():
+            pool = single_core_threads(cores)
+            for outcomes in in_order(lambda batch: pool.submit(self._run, batch), batches, ahead=2 * cores):
+                yield from outcomes
+
+    @torch.inference_mode()
+    def lone_vector(self, image: Any) -> np.ndarray:
+        """(1, d), with all cores on the one image. Its rounding may differ from that in a batch."""
+        pixels = load_square(image, self._side(PLAIN))[None]
+        return self.model(self._render(PLAIN, pixels, [])).cpu().numpy()
+
+    @cached_property
+    def _batch_size(self) -> int:
+        if self.device.type == "cpu":
+            return CPU_BATCH
+        # From total memory, not free memory, so that the same GPU always gives the same bytes.
+        memory = torch.cuda.get_device_properties(self.device).total_memory
+        fitting = memory // 2 // (GPU_BYTES_A_PIXEL * self.recipe.image_size**2)
+        return int(np.clip(fitting // 8 * 8, 2, 128))
+
+    def _side(self, view: ImageView) -> int:
+        """Of the square that the image is resized to."""
+        return self.recipe.uncropped_size if self.recipe.crop or view != PLAIN else self.recipe.image_size
+
+    def _run(self, batch: Sequence[Missing]) -> list[np.ndarray | str]:
+        causes = {}
+        decoded: dict[ImageView, dict[str, np.ndarray]] = {}
+        for each in batch:
+            try:
+                pixels = {side: load_square(each.image, side) for side in set(map(self._side, each.views))}
+            except InputError as error:
+                causes[each.hash] = str(error)
+                continue
+            for view in each.views:
+                decoded.setdefault(view, {})[each.hash] = pixels[self._side(view)]
+        found = {view: self._embed(view, by_hash) for view, by_hash in decoded.items()}
+        return [
+            causes.get(each.hash) or np.stack([found[view][each.hash] for view in each.views])
+            for each in batch
+        ]
+
+    @torch.inference_mode()
+    def _embed(self, view: ImageView, by_hash: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        pixels = np.stack(list(by_hash.values()))
+        # CPU threads run side by side; on a GPU they take turns, so that memory holds one batch.
+        with self._turn if self.device.type == "cuda" else threading.Lock():
+            images = self._render(view, pixels, list(by_hash))
+            if len(images) < self._batch_size:
+                images = torch.cat([images, images[:1].expand(self._batch_size - len(images), -1, -1, -1)])
+            return dict(zip(by_hash, self.model(images).cpu().numpy(), strict=False))
+
+    def _render(self, view: ImageView, pixels: np.ndarray, hashes: list[str]) -> Tensor:
+        images = augment.to_device(pixels, self.device).permute(0, 3, 1, 2)
+        if view == PLAIN:
+            return augment.centre_view(images, self.recipe.image_size)
+        seeds = (int(fingerprint(each, view), 16) for each in hashes)
+        draws = np.stack([np.random.default_rng(seed).random(augment.DRAWS) for seed in seeds])
+        render = augment.weak_view if view.kind == "weak" else augment.strong_view
+        return render(images, draws, self.recipe.image_size, view.flip)

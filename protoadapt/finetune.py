@@ -1,0 +1,153 @@
+"""Fine-tuning as a job that a kill does not lose. PyTorch loads only when one runs."""
+
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from joblib import cpu_count
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from protoadapt.data import Samples
+from protoadapt.errors import InputError
+from protoadapt.features import Tuning
+from protoadapt.features.decode import DECODING_VERSION, image_hash, load_square
+from protoadapt.hashing import file_hash, fingerprint
+from protoadapt.messages import note, progress
+from protoadapt.methods.base import Problem
+from protoadapt.parallel import in_order
+from protoadapt.storage import atomic_path, store_folder, write_file, write_json
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from protoadapt.methods.cpr.finetuned import FineTuning
+
+FORMAT_VERSION = "1"
+REPORT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Job:
+    """
+    Attributes:
+        frozen: the task, with its features before training.
+        pixels: for the source and the target, a file of `decode_once` and their places in it.
+        checkpoint: its name must be a hash of all that decides the result. The curves so far lie beside it.
+        weights: where to save the trained backbone, if anywhere.
+    """
+
+    estimator: Any
+    frozen: Problem
+    tuning: Tuning
+    pixels: tuple[tuple[Path, np.ndarray], ...]
+    checkpoint: Path
+    weights: Path | None = None
+
+    def run(self) -> dict[str, np.ndarray]:
+        """Fits `estimator`. If the backbone is saved, returns its hashes and both sides' new features."""
+        from protoadapt.hardware import repeatable
+
+        with repeatable():
+            training = self.prepare()
+            self._train(training)
+            target = training.finish()
+            if not self.weights:
+                return {}
+            source = training.features_of(training.images.source)
+        write_file(self.weights, save(_arrays(training.backbone.network.state_dict())))
+        hashes = {
+            "weights_hash": training.backbone.weights_hash(),
+            "weights_file_hash": file_hash(self.weights),
+        }
+        return {"source": source, "target": target} | {name: np.array(each) for name, each in hashes.items()}
+
+    def prepare(self) -> "FineTuning":
+        from protoadapt.features.backbones import load_backbone
+        from protoadapt.hardware import choose_device, choose_precision, keep_freed_memory
+        from protoadapt.methods.cpr.finetuned import DomainPixels, FineTuning, Pixels
+
+        keep_freed_memory()
+        recipe, device = self.tuning.recipe, choose_device(self.tuning.device)
+        source, target = (
+            Pixels(np.load(file, mmap_mode="r"), places, device) for file, places in self.pixels
+        )
+        images = DomainPixels(source, target, recipe.image_size, self.tuning.flip)
+        bf16 = choose_precision(recipe.precision, device) == "bf16"
+        return FineTuning(
+            self.estimator, self.frozen, images, load_backbone(recipe), bf16, **self.tuning.options
+        )
+
+    def _train(self, training: "FineTuning") -> None:
+        steps = training.config.steps
+        if resumed := restore_checkpoint(self.checkpoint, training.state()):
+            note(f"resuming fine-tuning from step {resumed} of {steps}")
+        saved_at = reported_at = time.monotonic()
+        for done in progress(training.train(resumed), "fine-tuning", steps, initial=resumed, mininterval=10):
+            now = time.monotonic()
+            save_due = done == steps or now - saved_at >= self.tuning.checkpoint_seconds
+            if save_due or now - reported_at >= REPORT_SECONDS:
+                ends, curves = training.trainer.curves(0, done)  # stops at a NaN, before it can be saved
+                report = {name: curves[name].tolist() for name in curves.dtype.names or ()}
+                write_json(self.checkpoint.with_suffix(".json"), {"step": ends.tolist()} | report)
+                reported_at = now
+            if save_due:
+                arrays = _arrays(training.state())
+                write_file(self.checkpoint, save(arrays, _seal(self.checkpoint, done, arrays)))
+                saved_at = time.monotonic()
+
+
+def decode_once(samples: Samples, side: int) -> tuple[Path, np.ndarray]:
+    """A `.npy` file in the store, (distinct images, side, side, 3), and each readable row's place in it.
+
+    The file's name is a hash of the images and the size, whatever their order.
+    """
+    if any(image is None for image in samples.images):
+        raise InputError(f"fine-tuning needs images, but {samples.name} holds only features")
+    rows, places = samples.readable_rows(), np.zeros(len(samples), int)
+    hashes = [image_hash(image) for image in samples.images[rows]]
+    distinct, first, places[rows] = np.unique(hashes, return_index=True, return_inverse=True)
+    path = store_folder("pixels") / f"{fingerprint(distinct, side, DECODING_VERSION)}.npy"
+    shape = (len(distinct), side, side, 3)
+    if path.is_file() and path.stat().st_size > np.prod(shape):
+        return path, places
+    # Written as a stream: through a memory map, a full disk would kill the process.
+    with atomic_path(path) as fresh, fresh.open("wb") as file, ThreadPoolExecutor(cpu_count()) as pool:
+        np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
+        decoded = in_order(
+            lambda image: pool.submit(load_square, image, side), samples.images[rows[first]], 4 * cpu_count()
+        )
+        for image in progress(decoded, "decoding", len(distinct), unit=" images"):
+            file.write(image.tobytes())
+    return path, places
+
+
+def restore_checkpoint(path: Path, state: dict[str, "Tensor"]) -> int:
+    """Copy into `state` and return the steps done: 0 if the file is missing, damaged or another run's."""
+    try:
+        with safe_open(path, "np") as file:
+            seal, arrays = file.metadata(), {name: file.get_tensor(name) for name in state}
+        if seal != _seal(path, steps_done := int(seal["steps_done"]), arrays):
+            return 0
+    except (OSError, KeyError, TypeError, ValueError, SafetensorError):
+        return 0
+    for name, tensor in state.items():
+        tensor.detach().copy_(tensor.new_tensor(arrays[name]))
+    return steps_done
+
+
+def _seal(checkpoint: Path, steps_done: int, arrays: dict[str, np.ndarray]) -> dict[str, str]:
+    checksum = fingerprint(steps_done, *arrays.values())
+    return {
+        "format_version": FORMAT_VERSION,
+        "key": checkpoint.stem,
+        "steps_done": str(steps_done),
+        "checksum": checksum,
+    }
+
+
+def _arrays(state: dict[str, "Tensor"]) -> dict[str, np.ndarray]:
+    return {name: tensor.detach().cpu().numpy().copy("C") for name, tensor in state.items()}

@@ -1,0 +1,73 @@
+"""The features of a user's inputs: extracted or read, and never a mix from different backbones."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from protoadapt.config import Options
+from protoadapt.data import Samples
+from protoadapt.errors import InputError
+from protoadapt.features import RECIPE_KEYS, common_origin
+from protoadapt.features.extractor import Extractor, require_readable
+from protoadapt.messages import note
+
+
+def embed(
+    sides: Sequence[Sequence[Samples]], options: Options, view_pairs: int = 0, model: Mapping[str, Any] = {}
+) -> list[Samples]:
+    """One table for each side's inputs. Only the last side gets views. `model` is an origin to be held to."""
+    parts = [part for side in sides for part in side]
+    tables = [part for part in parts if part.has_features]
+    claims = [("the model", model), ("the command", options.chosen()), *map(_claim, tables)]
+    recipe = options.recipe(origin := common_origin(claims))
+    if images := [part for part in parts if not part.has_features]:
+        if "backbone" not in origin and (model or tables):
+            remedy = "it can label only such features" if model else "name that backbone with --backbone"
+            raise InputError(
+                f"{'the model' if model else tables[0].name} does not say which backbone made it: {remedy}"
+            )
+        extractor, first = Extractor(recipe, options.pool()), images[0]
+        # Whatever does not fit is refused before any long work.
+        common_origin([*claims, (first.name, {key: getattr(recipe, key) for key in RECIPE_KEYS})])
+        common_origin([*claims, (first.name, extractor.origin)])
+        if not all(table.origin for table in tables):  # only their width can be checked
+            common_origin([*claims, _claim(extractor.extract(first.take(np.arange(1))))])
+        if model and len(images) == len(first) == 1:
+            found = {id(first): extractor.extract_lone(first)}
+        else:
+            found = {}
+            # Again if a later input showed that this machine's origin is not the remembered one.
+            while stale := [each for each in images if found.get(id(each), each).origin != extractor.origin]:
+                for part in stale:
+                    pairs = view_pairs * any(part is each for each in sides[-1])
+                    found[id(part)] = extractor.extract(part, pairs, options.flip)
+        origin = common_origin([*claims, *map(_claim, found.values())])
+        sides = [[found.get(id(part), part) for part in side] for side in sides]
+    if origin and (unstated := [table.name for table in tables if not table.origin]):
+        note(f"{', '.join(unstated)} names no backbone; it is taken to be {origin.get('backbone')}")
+    pooled = [_pooled(side, origin, bool(view_pairs) and side is sides[-1]) for side in sides]
+    require_readable(*pooled, skip=options.skip_unreadable)
+    return pooled
+
+
+def _claim(part: Samples) -> tuple[str, dict[str, Any]]:
+    return part.name, part.origin | ({"dimensions": part.features.shape[1]} if part.has_features else {})
+
+
+def _pooled(parts: Sequence[Samples], origin: dict[str, Any], with_views: bool) -> Samples:
+    """With several inputs, a path starts with its folder. Views are kept only if all of them have as many."""
+    width = max(part.features.shape[1] for part in parts)
+    with_views &= len({part.views.shape[1] for part in parts if part.has_features}) == 1
+    filled = []
+    for part in parts:
+        if len(parts) > 1:
+            paths = (
+                file if isinstance(file, str) else path
+                for file, path in zip(part.images, part.paths, strict=True)
+            )
+            part = replace(part, paths=np.fromiter(paths, object))
+        features = part.features if part.has_features else np.full((len(part), width), np.nan, np.float32)
+        filled.append(replace(part, features=features, views=part.views if with_views else part.views[:, :0]))
+    return replace(Samples.joined(filled), origin=origin)

@@ -1,0 +1,121 @@
+"""A model: a fitted estimator, and how to make its features. Saved as JSON and safetensors, never pickled."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+
+from protoadapt.config import Options
+from protoadapt.data.class_names import Names
+from protoadapt.data.inputs import Given, read_inputs
+from protoadapt.data.sides import in_source_names
+from protoadapt.errors import InputError
+from protoadapt.hashing import file_hash, fingerprint
+from protoadapt.methods import METHODS, estimator_class
+from protoadapt.methods.base import ABOUT_THE_FIT, Adapter
+from protoadapt.methods.prototypes import blocks
+from protoadapt.run import MODEL_FILE, MODEL_FOLDER, STATE_FILE, WEIGHTS_FILE
+from protoadapt.run.embed import embed
+from protoadapt.run.prediction_table import prediction_table
+from protoadapt.storage import read_json, require_readable_version, write_json
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Model:
+    """
+    Attributes:
+        classes: the source classes, and the names that other inputs' labels are matched with.
+        origin: the backbone, hash of its weights and preprocessing; empty for features made elsewhere.
+        weights: the backbone's weights, unless they are the published ones. They are saved with the model.
+    """
+
+    method: str
+    estimator: Adapter
+    classes: Names
+    origin: dict[str, Any]
+    weights: Path | None = None
+
+    def predict(self, given: Given, options: Options) -> pd.DataFrame:
+        parts = read_inputs(given, options.root)
+        parts = [
+            in_source_names(part, self.classes) if options.score else part.relabelled({}) for part in parts
+        ]
+        options = options.model_copy(update={"weights": options.weights or self.weights})
+        (images,) = embed([parts], options, model=self.origin | {"dimensions": self.estimator.n_features_in_})
+        rows = images.readable_rows()
+        found = [
+            self.estimator.predict_with_confidence(images.features[rows[each]]) for each in blocks(len(rows))
+        ]
+        return prediction_table(images, rows, *map(np.concatenate, zip(*found, strict=True)))
+
+    def save(self, folder: Path) -> None:
+        state = self.estimator.fitted_state()
+        state = {name: value for name, value in sorted(state.items()) if name not in ABOUT_THE_FIT}
+        arrays = {
+            name: each.copy("C") for name, each in state.items() if each.ndim and each.dtype.kind in "biuf"
+        }
+        folder.mkdir()
+        (folder / STATE_FILE).write_bytes(safetensors.numpy.save(arrays))
+        if self.weights:
+            shutil.copyfile(self.weights, folder / WEIGHTS_FILE)
+        saved = {
+            "format_version": FORMAT_VERSION,
+            "method": self.method,
+            "params": self.estimator.get_params(),
+            "classes": self.classes,
+            "origin": self.origin,
+            "has_weights": bool(self.weights),
+            "state_sha256": file_hash(folder / STATE_FILE),
+            "state": {name: value.tolist() for name, value in state.items() if name not in arrays},
+        }
+        saved["state"]["transduction_"] = []  # only marks the estimator as fitted
+        write_json(folder / MODEL_FILE, saved | {"checksum": fingerprint(saved)})
+
+
+def load_model(path: Path) -> Model:
+    """From a run's folder, or the model folder in it."""
+    folder = next((each for each in (path / MODEL_FOLDER, path) if (each / MODEL_FILE).is_file()), None)
+    if folder is None:
+        raise InputError(f"{path} holds no model; give the folder that `protoadapt adapt --out` wrote")
+    try:
+        return _restore(folder, read_json(folder / MODEL_FILE))
+    except InputError:
+        raise
+    except (
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        safetensors.SafetensorError,
+    ) as error:
+        raise InputError(f"the model in {folder} is damaged ({type(error).__name__}: {error})") from error
+
+
+def _restore(folder: Path, saved: dict[str, Any]) -> Model:
+    require_readable_version(folder / MODEL_FILE, saved["format_version"], FORMAT_VERSION)
+    if saved["method"] not in METHODS:
+        raise InputError(f"{folder} needs the method {saved['method']!r}, which this protoadapt lacks")
+    if file_hash(folder / STATE_FILE) != saved["state_sha256"]:
+        raise InputError(f"{folder / STATE_FILE} is damaged, or belongs to another model")
+    if saved.pop("checksum", None) not in (None, fingerprint(saved)):
+        raise ValueError(f"{MODEL_FILE} is not as it was saved")
+    state = {
+        name: np.array(each, str if isinstance(each, list) else None) for name, each in saved["state"].items()
+    }
+    estimator = estimator_class(saved["method"])(**saved["params"])
+    estimator.restore(safetensors.numpy.load_file(folder / STATE_FILE) | state)
+    # The first release wrote no checksum, so the classes are held against each other, and against the arrays.
+    probe = np.ones((1, estimator.n_features_in_), np.float32)
+    classes = sorted(saved["classes"])
+    if estimator.classes_.tolist() != classes or estimator._class_scores(probe).shape[1] != len(classes):
+        raise ValueError("its classes do not fit its arrays")
+    estimator.predict(probe)  # fails now, not after an extraction
+    weights = (folder / WEIGHTS_FILE).absolute() if saved["has_weights"] else None
+    return Model(saved["method"], estimator, dict(saved["classes"]), dict(saved["origin"]), weights)

@@ -1,0 +1,124 @@
+"""Writing results whole or not at all, and over nothing but what an earlier run wrote."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import count, product
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from protoadapt.errors import InputError
+from protoadapt.hashing import file_hash
+from protoadapt.messages import note
+from protoadapt.run import MODEL_FOLDER, PREDICTIONS_FILE, RUN_FILES, SUMMARY_FILE
+from protoadapt.storage import read_json, read_or_empty, write_json
+
+OVERWRITE = "pass --overwrite (in Python, overwrite=True)"
+JOURNAL = "incoming.json"  # in a scratch folder, while its files are being moved into place
+
+
+def check_output_file(out: Path, suffix: str, overwrite: bool, inputs: Iterable[Path]) -> None:
+    if out.suffix.lower() != suffix or out.is_dir():
+        raise InputError(f"--out must name a {suffix} file, not {out}")
+    _spare_inputs([out], inputs)
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists; {OVERWRITE} to replace it")
+    _require_writable(out.absolute().parent)
+
+
+def check_output_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> None:
+    if out.exists() and not out.is_dir():
+        raise InputError(f"--out must name a folder, but {out} is a file")
+    _require_writable(out.absolute())
+    for scratch in out.glob(".*.partial"):
+        with suppress(Timeout, OSError):
+            with FileLock(scratch / "lock", timeout=0):
+                pass  # so its run was killed
+            _abandon(scratch)
+    _spare_inputs([out / name for name in RUN_FILES], inputs)
+    if any(out.glob("[!.]*")) and not overwrite:
+        raise InputError(f"{out} exists and is not empty; {OVERWRITE} to replace the results in it")
+    taken = [out / top for name in RUN_FILES if os.path.lexists(out / (top := name.split("/")[0]))]
+    if taken and not _summary_in(out):
+        raise InputError(f"{taken[0]} is not part of a run, so it is not replaced; choose another folder")
+
+
+@contextmanager
+def output_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> Iterator[Path]:
+    """A folder for a run's files, which take the place of those in `out` if the block ends well."""
+    check_output_folder(out, overwrite, inputs)
+    try:
+        with ExitStack() as finally_:
+            if not out.exists():
+                out.mkdir(parents=True)
+                finally_.callback(_remove_if_empty, out)
+            scratch = Path(tempfile.mkdtemp(".partial", ".", out))
+            finally_.callback(_abandon, scratch)
+            finally_.enter_context(FileLock(scratch / "lock"))
+            (fresh := scratch / "new").mkdir()
+            yield fresh
+            names = [name for name in RUN_FILES if (fresh / name).exists()]
+            checksums = {name: file_hash(fresh / name) for name in names if name != SUMMARY_FILE}
+            write_json(fresh / SUMMARY_FILE, read_json(fresh / SUMMARY_FILE) | {"checksums": checksums})
+            check_output_folder(out, overwrite, inputs)  # another run may have finished meanwhile
+            _keep_edits(out)
+            write_json(scratch / JOURNAL, names)
+            _move(RUN_FILES, out, scratch / "old")
+            _move(names, fresh, out)
+            (scratch / JOURNAL).unlink()
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror or error}") from error
+
+
+def _abandon(scratch: Path) -> None:
+    """Undo a replacement that was cut short, by an error or a kill, and remove its scratch folder."""
+    if (scratch / JOURNAL).exists():
+        incoming = [name for name in RUN_FILES if name in read_json(scratch / JOURNAL)]
+        _move(incoming, scratch.parent, scratch / "new")
+        _move(RUN_FILES, scratch / "old", scratch.parent)
+        _remove_if_empty(scratch.parent / MODEL_FOLDER)
+    shutil.rmtree(scratch)
+
+
+def _move(names: Iterable[str], origin: Path, destination: Path) -> None:
+    """Those that are there, and whose place is free."""
+    for name in names:
+        if os.path.lexists(origin / name) and not os.path.lexists(destination / name):
+            (destination / name).parent.mkdir(parents=True, exist_ok=True)
+            (origin / name).rename(destination / name)
+
+
+def _keep_edits(out: Path) -> None:
+    """Copy aside each file that is not as its run wrote it. With no checksums, that may be the labels."""
+    checksums = _summary_in(out).get("checksums", {})
+    for name in set(RUN_FILES) - {SUMMARY_FILE} if checksums else [PREDICTIONS_FILE]:
+        if (file := out / name).exists() and file_hash(file) != checksums.get(name):
+            copies = (file.with_stem(f"{file.stem}.kept-{number}") for number in count(1))
+            shutil.copy2(file, kept := next(copy for copy in copies if not os.path.lexists(copy)))
+            note(f"{file} may hold changes of yours, so it is kept as {kept.name}")
+
+
+def _summary_in(out: Path) -> dict:
+    """Empty unless the folder holds a run."""
+    summary = read_or_empty(out / SUMMARY_FILE)
+    return summary if summary.keys() >= {"format_version", "target_counts"} else {}
+
+
+def _spare_inputs(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
+    for output, given in product(filter(Path.exists, outputs), filter(Path.exists, inputs)):
+        if output.samefile(given):
+            raise InputError(f"{output} is also an input, so it is not replaced; write somewhere else")
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def _require_writable(folder: Path) -> None:
+    nearest = next(each for each in (folder, *folder.parents) if each.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"cannot write into {nearest}")

@@ -1,0 +1,76 @@
+"""The predictions: a row for every image, as a DataFrame and as a file that is safe in a spreadsheet."""
+
+import io
+import re
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from protoadapt.data import Samples
+from protoadapt.scores import score
+
+FORMULA_START = r"(?=\s*[=+\-@]|\t)(?![+-]\d+(\.\d+)?$)"  # but not a plain number
+GUARDS = {"path": "./", "label": "'", "true_label": "'", "problem": "'"}  # "./" leaves a path a path
+
+
+def prediction_table(
+    images: Samples,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    confidence: np.ndarray,
+    groups: np.ndarray | None = None,
+) -> pd.DataFrame:
+    """In the order of `images`, from what a method said of these `rows`. The others have a problem.
+
+    `groups` says which unknowns look alike, from 0, and is -1 for the rest.
+    """
+    # A file name need not be valid text, and the csv module does not quote a lone carriage return.
+    paths = [path.encode("utf-8", "backslashreplace").decode().replace("\r", "\\r") for path in images.paths]
+    table = pd.DataFrame({"path": paths})
+    table["label"] = pd.Series(labels, rows, str).reindex(table.index, fill_value="")
+    table["confidence"] = pd.Series(confidence, rows, float).round(4)
+    if groups is not None:
+        table["unknown_group"] = pd.Series(groups + 1, rows, "Int64").mask(groups < 0)
+    if (images.labels != "").any():
+        table["true_label"] = images.labels
+    table["problem"] = images.problems.tolist()
+    return table
+
+
+def table_scores(table: pd.DataFrame, classes: Collection[str]) -> dict[str, float]:
+    """Over the rows that came with a label, and could be read."""
+    rows = table[table["label"] != ""]
+    return (
+        score(rows["true_label"].to_numpy(str), rows["label"].to_numpy(str), classes)
+        if "true_label" in rows
+        else {}
+    )
+
+
+def as_csv(table: pd.DataFrame) -> bytes:
+    """A spreadsheet would run a cell that starts like a formula."""
+    guarded = _replaced(table, {name: (f"^{FORMULA_START}", guard) for name, guard in GUARDS.items()})
+    return guarded.to_csv(index=False, float_format="%.4f", lineterminator="\n").encode()
+
+
+def from_csv(content: bytes) -> pd.DataFrame:
+    numbers = {"confidence": float, "unknown_group": "Int64"}
+    blanks = {name: [""] for name in numbers}
+    types = dict.fromkeys(GUARDS, str) | numbers
+    table = pd.read_csv(io.BytesIO(content), dtype=types, na_values=blanks, keep_default_na=False)
+    return _replaced(
+        table, {name: (f"^{re.escape(guard)}{FORMULA_START}", "") for name, guard in GUARDS.items()}
+    )
+
+
+def _replaced(table: pd.DataFrame, changes: dict[str, tuple[str, str]]) -> pd.DataFrame:
+    """`changes` has a pattern and its replacement for each column of text."""
+    changed = {
+        name: [
+            cell if cell[:1].isalnum() else re.sub(*change, cell) for cell in table[name].fillna("").map(str)
+        ]
+        for name, change in changes.items()
+        if name in table
+    }
+    return table.assign(**changed)

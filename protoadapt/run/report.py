@@ -1,0 +1,163 @@
+"""`report.html`: one file, with no script and nothing to fetch."""
+
+import base64
+import io
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from jinja2 import Environment, StrictUndefined
+
+from protoadapt.data import Samples
+from protoadapt.data.folders import natural_key
+from protoadapt.errors import InputError
+from protoadapt.features.decode import AnyImage, from_folder, open_rgb
+from protoadapt.messages import counted
+from protoadapt.methods import UNKNOWN_NAME
+from protoadapt.run.feature_map import feature_map
+from protoadapt.run.summary import Summary
+from protoadapt.scores import score_titles
+
+EACH_END = 4  # the surest images of a class, and as many of the least sure
+MAX_THUMBNAILS = 3000
+THUMBNAIL_SIDE = 112
+THREADS = 4  # each may hold a decoded photograph
+MAX_GROUPS = 40
+MAX_MATRIX_SIDE = 100
+MAX_MISTAKES = 15
+
+
+class Picture(NamedTuple):
+    image: AnyImage | None  # None for a row of a feature file
+    path: str
+    confidence: float | None = None
+    truth: str = ""  # only where the label is wrong
+
+
+class Gallery(NamedTuple):
+    name: str
+    size: int
+    example: Picture | None
+    surest: list[Picture]
+    least_sure: list[Picture]
+
+
+def render_report(
+    summary: Summary, source: Samples, target: Samples, table: pd.DataFrame, start: Path
+) -> bytes:
+    """`table` has the predictions for the rows of `target`. File names are relative to `start`."""
+    labels = table["label"].to_numpy(str)
+    answers = np.where(np.isin(target.labels, list(summary.source_counts)), target.labels, UNKNOWN_NAME)
+    rows = table.assign(
+        image=pd.Series(target.images, table.index, object),
+        truth=np.where(labels == answers, "", target.labels),
+    )
+    rows = rows.sort_values("confidence", ascending=False, kind="stable")
+    galleries, groups = _class_galleries(summary, source, rows), _unknown_galleries(rows)
+    shown = (
+        picture for each in galleries + groups for picture in (each.example, *each.surest, *each.least_sure)
+    )
+    images = {id(each): from_folder(start, each.image) for each in shown if each and each.image is not None}
+    pool = ThreadPoolExecutor(THREADS)
+    try:
+        thumbnails = dict(zip(images, pool.map(_thumbnail, images.values()), strict=True))
+    finally:
+        pool.shutdown(cancel_futures=True)
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    page = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
+        run=summary,
+        scores=score_titles(summary.scores),
+        colours=_colours(summary),
+        galleries=galleries,
+        groups=groups,
+        group_count=table["unknown_group"].nunique() if "unknown_group" in table else 0,
+        thumbnail=lambda picture: thumbnails.get(id(picture)),
+        map=feature_map(source, replace(target, labels=labels)),
+        confusion=_confusion(summary, target.labels, labels) if summary.scored else None,
+        counted=counted,
+    )
+    return page.encode("utf-8", "backslashreplace")
+
+
+def _colours(summary: Summary) -> dict[str, str]:
+    """Steps of the golden angle keep neighbouring hues apart, however many classes there are."""
+    return {
+        name: f"hsl({number * 137.5 % 360:.0f} 68% {(44, 58, 34)[number % 3]}%)"
+        for number, name in enumerate(summary.source_counts)
+    } | {UNKNOWN_NAME: "#222"}
+
+
+def _class_galleries(summary: Summary, source: Samples, rows: pd.DataFrame) -> list[Gallery]:
+    """With very many classes, fewer images of each, and then only the largest classes."""
+    names = [name for name, count in summary.target_counts.items() if count]
+    each_end = int(np.clip((MAX_THUMBNAILS // max(len(names), 1) - 1) // 2, 1, EACH_END))
+    largest = set(sorted(names, key=lambda name: -summary.target_counts[name])[: MAX_THUMBNAILS // 3])
+    examples = {name: row for row, name in enumerate(source.labels.tolist())}
+    of_class = rows.groupby("label")
+    return [
+        _gallery(
+            name, of_class.get_group(name), each_end, Picture(source.images[row], str(source.paths[row]))
+        )
+        for name, row in ((name, examples[name]) for name in names if name in largest)
+    ]
+
+
+def _unknown_galleries(rows: pd.DataFrame) -> list[Gallery]:
+    """A gallery for each group, the largest first; or one for all, if the method has no groups."""
+    unknown = rows[rows["label"] == UNKNOWN_NAME]
+    if "unknown_group" not in rows:
+        return [_gallery(UNKNOWN_NAME, unknown, EACH_END)] if len(unknown) else []
+    groups = sorted(unknown.groupby("unknown_group", dropna=False), key=lambda each: -len(each[1]))
+    return [
+        _gallery("no group" if group is pd.NA else f"group {group}", members, EACH_END)
+        for group, members in groups[:MAX_GROUPS]
+    ]
+
+
+def _gallery(name: str, rows: pd.DataFrame, each_end: int, example: Picture | None = None) -> Gallery:
+    surest = min(each_end, (len(rows) + 1) // 2)
+    ends = (
+        end[list(Picture._fields)].to_numpy()
+        for end in (rows.iloc[:surest], rows.iloc[surest:].tail(each_end))
+    )
+    return Gallery(name, len(rows), example, *([Picture(*row) for row in end] for end in ends))
+
+
+def _thumbnail(file: AnyImage) -> str:
+    """A data URL; an empty one if the image has become unreadable."""
+    try:
+        image = open_rgb(file, THUMBNAIL_SIDE // 2)
+    except InputError:
+        return ""
+    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
+    image.info.clear()  # a comment or a colour profile would be copied into the page
+    image.save(encoded := io.BytesIO(), "JPEG", quality=75)
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+
+
+def _confusion(summary: Summary, truth: np.ndarray, labels: np.ndarray) -> dict[str, Any]:
+    truths = truth[truth != ""].tolist()
+    cells, totals = Counter(zip(truths, labels[truth != ""].tolist(), strict=True)), Counter(truths)
+    answers = {name: name if name in summary.source_counts else UNKNOWN_NAME for name in totals}
+    rows = sorted(totals, key=lambda name: (answers[name] == UNKNOWN_NAME, natural_key(name)))
+    predicted = {label for _, label in cells}
+    # Classes that the target has come first, so that right answers lie on the diagonal.
+    columns = [name for name in rows if name in summary.source_counts]
+    columns += [name for name in [*summary.source_counts, UNKNOWN_NAME] if name in predicted - set(columns)]
+    mistakes = [(*pair, count) for pair, count in cells.most_common() if pair[1] != answers[pair[0]]]
+    return {
+        "rows": rows,
+        "columns": columns,
+        "cells": cells,
+        "totals": totals,
+        "answers": answers,
+        "new_classes": [name for name in rows if answers[name] == UNKNOWN_NAME],
+        "mistakes": mistakes[:MAX_MISTAKES],
+        "fits": max(len(rows), len(columns)) <= MAX_MATRIX_SIDE,
+    }
