@@ -14,7 +14,7 @@ tables: install .git
 	$(IN_VENV) python -m stages.make_tables $(DATASETS) $(if $(VISDA),+visda)
 
 test: install
-	$(IN_VENV) python -m pytest
+	$(IN_VENV) python -m pytest --numprocesses 3 --dist loadgroup
 
 # About two hours on two cores, and the real data. Each line can also be run alone.
 perf: install

@@ -1,6 +1,5 @@
 """The command line. Each command imports its work when it runs, so that `--help` answers at once."""
 
-import gc
 import io
 import sys
 from pathlib import Path
@@ -10,7 +9,7 @@ import typer
 from typer import Argument, Context, Option
 
 import protoadapt
-from protoadapt.errors import InputError, plain_exit
+from protoadapt.errors import InputError, as_program
 from protoadapt.features import DEFAULT_BACKBONE
 from protoadapt.messages import counted, some
 from protoadapt.methods import METHODS, UNKNOWN_NAME
@@ -195,20 +194,11 @@ def log_command(run: RunFolder) -> None:
     print(f"Logged to MLflow{store} as {model_uri}")
 
 
-def main() -> None:
+def main(arguments: list[str] | None = None) -> None:
+    """Always exits."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names in scripts that the console lacks
-    # Searching PyTorch's many objects for garbage, at import and again at exit, takes over a second.
-    gc.set_threshold(200_000)
-    try:
-        run_command(sys.argv[1:])
-    finally:
-        gc.freeze()
-
-
-def run_command(arguments: list[str]) -> None:
-    """Always exits."""
-    with plain_exit():
+    with as_program():
         app(arguments, prog_name="protoadapt")
 
 

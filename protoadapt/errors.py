@@ -1,5 +1,7 @@
 """The errors that are the user's to fix, and how a command or a stage ends on them."""
 
+import atexit
+import gc
 import re
 import signal
 import sys
@@ -21,8 +23,11 @@ class TrainingError(InputError):
 
 
 @contextmanager
-def plain_exit() -> Iterator[None]:
+def as_program() -> Iterator[None]:
     """A user's mistake gets one message and no traceback, and a polite kill cleans up as Ctrl-C does."""
+    # Searching the libraries' many objects for garbage, at import and again at exit, takes over a second.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
             signal.signal(number, lambda number, _: sys.exit(128 + number))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from protoadapt.benchmark import Result, read_results
 from protoadapt.config import Params, load_params
-from protoadapt.errors import plain_exit
+from protoadapt.errors import as_program
 
 STAGE_OF = {"nn": "mncp", "ncp": "mncp", "mncp": "mncp", "cpr": "cpr", "consensus": "consensus"}
 VIEWS_FILE = Path("data/params/views.json")
@@ -45,5 +45,5 @@ def study_results(params: Params) -> list[Result]:
 
 def run_stage(stage: Callable[..., None]) -> None:
     """Call `stage` with the params and the command's arguments."""
-    with plain_exit():
+    with as_program():
         stage(load_params(), *sys.argv[1:])

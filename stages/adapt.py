@@ -2,18 +2,20 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from protoadapt.benchmark import Result, write_results
-from protoadapt.benchmark.grid import Grid
 from protoadapt.benchmark.studies import STUDIES, variants
 from protoadapt.config import Params
 from protoadapt.data.feature_files import read_features
 from protoadapt.data.tasks import CLOSED_SETTINGS, own_task
 from protoadapt.methods import Method
 from stages import features_file, results_file, run_stage, stage_of
-from stages.extract import table_of
+
+if TYPE_CHECKING:
+    from protoadapt.benchmark.grid import Grid
 
 
 def main(params: Params, stage: str, name: str) -> None:
@@ -22,7 +24,11 @@ def main(params: Params, stage: str, name: str) -> None:
     write_results(results_file(name, stage), results)
 
 
-def open_grid(params: Params, name: str, methods: list[Method]) -> Grid:
+def open_grid(params: Params, name: str, methods: list[Method]) -> "Grid":
+    # Both are slow to import, and a stage may have no method to run.
+    from protoadapt.benchmark.grid import Grid
+    from stages.extract import table_of
+
     table, options = read_features(features_file(name)), params.options(name)
     if any(method.tuning for method in methods):
         table = replace(table, images=table_of(params, name, with_views=False).images)

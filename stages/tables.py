@@ -7,6 +7,7 @@ from protoadapt.benchmark.paper_tables import all_tables, is_timed
 from protoadapt.config import Params
 from protoadapt.storage import atomic_path
 from stages import method_results, run_stage, study_results
+from stages.adapt import open_grid
 
 
 def main(params: Params, form: str) -> None:
@@ -14,8 +15,6 @@ def main(params: Params, form: str) -> None:
         each for each in method_results(params) + study_results(params) if each.dataset not in params.own
     ]
     for result in (each for each in results if is_timed(each) and not each.seconds()):
-        from stages.adapt import open_grid  # slow to import
-
         method, split = (
             params.method(result.method, result.dataset),
             params.class_splits(result.dataset)[result.setting],

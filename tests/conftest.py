@@ -21,6 +21,11 @@ MIRROR = os.environ.get("PROTOADAPT_MIRROR")
 MIRROR = MIRROR and (MIRROR if "://" in MIRROR else str(Path(MIRROR).absolute()))
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest first, so that the quick ones fill the gaps at the end."""
+    items.sort(key=lambda item: (item.path.stem != "test_pipeline", not item.get_closest_marker("slow")))
+
+
 @pytest.fixture(autouse=True)
 def store(tmp_path_factory, monkeypatch):
     """Every test has an empty store, and reaches no data host and no tracking server."""

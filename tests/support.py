@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from protoadapt.cli import run_command
+from protoadapt.cli import main
 from protoadapt.data import Samples
 from protoadapt.data.inputs import read_inputs
 from protoadapt.features.extractor import Extractor
@@ -122,5 +122,5 @@ class Shell(NamedTuple):
         ]
         self.caplog.clear()
         with pytest.raises(SystemExit) as stop:
-            run_command(words)
+            main(words)
         return stop.value.code

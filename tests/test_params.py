@@ -12,7 +12,7 @@ from stages import VIEWS_FILE, check
 
 @pytest.fixture
 def load(tmp_path, pytestconfig, monkeypatch):
-    """Load the project's params with a piece of YAML laid over them, and check them as the first stage does."""
+    """Load the project's params with a piece of YAML laid over them, and check them as `check` does."""
     monkeypatch.chdir(tmp_path)
 
     def with_changes(text="{}"):

@@ -94,7 +94,7 @@ def test_a_clean_run_gives_the_same_bytes_though_it_was_killed(finished, tmp_pat
 def kill_when(clone, process, condition):
     while not condition():
         assert process.poll() is None, process.stdout.read()
-        time.sleep(0.3)
+        time.sleep(0.5)
     clone.kill(process)
 
 
@@ -131,7 +131,9 @@ def test_results_wait_for_a_server_that_is_away(clone, server):
 
 def test_make_tables_says_what_it_could_not_get(clone):
     clone.set_params(
-        **{name: {"rounds": 1} for name in ("jda", "capls", "spl", "consensus")}, ovanet={"steps": 20}
+        **{name: {"rounds": 1} for name in ("jda", "capls", "spl", "consensus")},
+        ovanet={"steps": 20},
+        splits={"digits": {"open": {"shared": 2, "target_only": 1}}},
     )
     clone.commit()
     output = clone.run("python -m stages.make_tables digits imageclef")
@@ -150,7 +152,7 @@ def test_a_backbone_is_fine_tuned_watched_killed_and_resumed(clone):
         methods=["cpr"],
         settings=["universal"],
         cpr={"warmup": 0, "batch_size": 4},
-        finetune={"enabled": True, "steps": 400, "last_blocks": 1},
+        finetune={"enabled": True, "steps": 300, "last_blocks": 1},
         compute={"checkpoint_seconds": 0},
     )
 

@@ -35,7 +35,7 @@ def published(name, seeds=1, domains=None):
 
 @cache
 def office31(seeds=1):
-    """Each image passes through ResNet50 once, with views only if a split with new classes has it as a target."""
+    """Each image is extracted once, with views only if CPR has it in a target."""
     if seeds > 1:
         return replace(office31(), seeds=range(seeds))
     dataset, extractor = catalogue()["office31"], Extractor(Recipe("resnet50"))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from protoadapt.fit import Fit
     from protoadapt.tracking import Point, Tracker
 
-LOOK_SECONDS = 5
+LOOK_SECONDS = 1
 
 
 def log_result(mlflow: "Tracker", result: Result) -> None:

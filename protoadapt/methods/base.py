@@ -83,8 +83,7 @@ class Adapter(ClassifierMixin, BaseEstimator):
         With two classes it is (n,), the second's score less the first's.
         """
         rows = self._later_rows(X)
-        # In float32, a row's rounding would depend on the rows beside it.
-        scores = np.concatenate([self._class_scores(rows[each].astype(float)) for each in blocks(len(rows))])
+        scores = np.concatenate([self._class_scores(rows[block]) for block in blocks(len(rows))])
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def fitted_state(self) -> dict[str, np.ndarray]:

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from protoadapt.methods.base import Adapter, Labelling
-from protoadapt.methods.nn import class_distances, nearest_class
+from protoadapt.methods.nn import nearest_sample, nearness
 from protoadapt.methods.prototypes import MAX_RANK, principal_axes, unit
 
 
@@ -45,16 +45,16 @@ class JDA(Adapter):
             embedded = unit(rows @ self.projection_)
             self.samples_ = embedded[:split]
             previous = labels
-            labels, confidence = nearest_class(class_distances(embedded[split:], self.samples_, self.codes_))
+            labels, confidence = nearest_sample(embedded[split:], self.samples_, self.codes_)
             if previous is not None and np.array_equal(previous, labels):
                 break
         return labels, confidence  # type: ignore[return-value]
 
     def _classify(self, rows: np.ndarray) -> Labelling:
-        return nearest_class(-self._class_scores(rows))
+        return nearest_sample(unit(rows @ self.projection_), self.samples_, self.codes_)
 
     def _class_scores(self, rows: np.ndarray) -> np.ndarray:
-        return -class_distances(unit(rows @ self.projection_), self.samples_, self.codes_)
+        return nearness(unit(rows @ self.projection_), self.samples_, self.codes_)
 
     def _solve(self, gaps: np.ndarray, variances: np.ndarray) -> np.ndarray:
         """The unit eigenvectors of (X M X' + lambda I) a = phi X H X' a with the smallest phi.

@@ -22,24 +22,26 @@ class NN(Adapter):
         return self._classify(target)
 
     def _classify(self, rows: np.ndarray) -> Labelling:
-        return nearest_class(-self._class_scores(rows))
+        return nearest_sample(rows - self.mean_, self.samples_, self.codes_)
 
     def _class_scores(self, rows: np.ndarray) -> np.ndarray:
-        return -class_distances(rows - self.mean_, self.samples_, self.codes_)
+        return nearness(rows - self.mean_, self.samples_, self.codes_)
 
 
-def class_distances(rows: np.ndarray, samples: np.ndarray, sorted_codes: np.ndarray) -> np.ndarray:
-    """(n, K): to the nearest sample of each class."""
+def nearness(rows: np.ndarray, samples: np.ndarray, sorted_codes: np.ndarray) -> np.ndarray:
+    """(n, K): a row's squared length, less its squared distance to the nearest sample of each class."""
     class_starts = np.flatnonzero(np.diff(sorted_codes, prepend=-1))
     squared_lengths = np.einsum("nd,nd->n", samples, samples)
-    squared = [
-        np.minimum.reduceat(squared_lengths - 2 * (rows[block] @ samples.T), class_starts, axis=1)
+    by_block = [
+        np.maximum.reduceat(2 * (rows[block] @ samples.T) - squared_lengths, class_starts, axis=1)
         for block in blocks(len(rows), max(1, MAX_BLOCK_DISTANCES // len(samples)))
     ]
-    return np.sqrt(np.maximum(np.concatenate(squared) + np.einsum("nd,nd->n", rows, rows)[:, None], TINY))
+    return np.concatenate(by_block)
 
 
-def nearest_class(distances: np.ndarray) -> Labelling:
+def nearest_sample(rows: np.ndarray, samples: np.ndarray, sorted_codes: np.ndarray) -> Labelling:
     """Confidence is how much nearer the nearest class is than the second nearest."""
-    first, second = np.partition(distances, 1, axis=1)[:, :2].T
-    return distances.argmin(axis=1), 1 - first / second
+    scores = nearness(rows, samples, sorted_codes)
+    two_nearest = np.partition(-scores, 1, axis=1)[:, :2] + np.einsum("nd,nd->n", rows, rows)[:, None]
+    first, second = np.sqrt(np.maximum(two_nearest, TINY)).T
+    return scores.argmax(axis=1), 1 - first / second
