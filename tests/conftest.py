@@ -2,6 +2,7 @@ import functools
 import os
 import shutil
 import threading
+import uuid
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,14 +23,18 @@ MIRROR = MIRROR and (MIRROR if "://" in MIRROR else str(Path(MIRROR).absolute())
 
 
 def pytest_collection_modifyitems(items):
-    """The slowest first, so that the quick ones fill the gaps at the end."""
-    items.sort(key=lambda item: (item.path.stem != "test_pipeline", not item.get_closest_marker("slow")))
+    """One test of the pipeline, whose run the others wait for; then the slow ones; the quick fill the gaps."""
+    pipeline = [item for item in items if item.path.stem == "test_pipeline"]
+    items.sort(
+        key=lambda item: (item not in pipeline[:1], not item.get_closest_marker("slow"), item in pipeline)
+    )
 
 
 @pytest.fixture(autouse=True)
 def store(tmp_path_factory, monkeypatch):
     """Every test has an empty store, and reaches no data host and no tracking server."""
-    folder = tmp_path_factory.mktemp("store")
+    folder = tmp_path_factory.getbasetemp() / "stores" / uuid.uuid4().hex  # numbering them takes seconds
+    folder.mkdir(parents=True)
     monkeypatch.setenv("PROTOADAPT_CACHE", str(folder))
     monkeypatch.setenv("PROTOADAPT_MIRROR_ONLY", "1")
     for name in list(os.environ):

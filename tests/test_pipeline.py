@@ -68,7 +68,22 @@ def test_a_run_gives_metrics_plots_and_whole_mlflow_runs(finished):
     assert "digits closed mncp" in finished.run("dvc plots show --json")
 
 
-def test_every_way_of_running_logs_each_result_once(clone):
+@pytest.fixture
+def pulled(clone, tmp_path):
+    """Another clone, with an empty store, that has pulled the finished one's features and results."""
+    clone.run(f"dvc remote add --default shared {tmp_path / 'remote'}")
+    clone.run("dvc push")
+    clone.commit()
+    other = Clone(tmp_path / "other")
+    clone.run(f"git clone . {other.folder}")
+    shutil.copy(clone.folder / "mlflow.db", other.folder)
+    other.commit()
+    other.run("dvc pull")
+    return other
+
+
+def test_every_way_of_running_logs_each_result_once_and_needs_no_images(pulled):
+    clone = pulled
     assert stages_run(clone.run("dvc exp run -n three -S k=3")) == ["mncp@digits", "evaluate", "track"]
     clone.run("git checkout .")
     assert "mncp@digits" not in stages_run(
@@ -81,33 +96,18 @@ def test_every_way_of_running_logs_each_result_once(clone):
     (three,) = (run for run in clone.runs("mncp") if run.data.params["k"] == "3")
     assert three.data.tags["dvc_experiment"] == "three"
     assert three.data.tags["dvc_experiment.again"] == "again"
+    assert not {"images", "downloads", "features"} & {path.name for path in clone.store.iterdir()}
 
 
 def test_a_clean_run_gives_the_same_bytes_though_it_was_killed(finished, tmp_path, seeded_weights):
     clone = new_clone(tmp_path, seeded_weights)
     process = clone.start("dvc repro")
-    kill_when(clone, process, lambda: list(clone.store.glob("features/*/[!.]*.npz")))
-    clone.run("dvc repro")
-    assert clone.metrics() == finished.metrics()
-
-
-def kill_when(clone, process, condition):
-    while not condition():
+    while not list(clone.store.glob("features/*/[!.]*.npz")):
         assert process.poll() is None, process.stdout.read()
-        time.sleep(0.5)
+        time.sleep(0.1)
     clone.kill(process)
-
-
-def test_a_clone_that_pulls_needs_no_images(clone, tmp_path):
-    clone.run(f"dvc remote add --default shared {tmp_path / 'remote'}")
-    clone.run("dvc push")
-    clone.commit()
-    other = Clone(tmp_path / "other")
-    clone.run(f"git clone . {other.folder}")
-    other.commit()
-    other.run("dvc pull")
-    assert stages_run(other.run("dvc exp run -S k=3")) == ["mncp@digits", "evaluate", "track"]
-    assert not {"images", "downloads", "features"} & {path.name for path in other.store.iterdir()}
+    clone.run("dvc repro evaluate")
+    assert clone.metrics() == finished.metrics()
 
 
 def test_a_mistake_stops_the_first_stage_with_one_line(clone):
@@ -116,9 +116,8 @@ def test_a_mistake_stops_the_first_stage_with_one_line(clone):
     assert "Traceback" not in output
 
 
-@pytest.mark.parametrize("mishap", [survive.fill_disk, survive.delete_store])
-def test_the_next_run_recovers(mishap, clone):
-    survive.check_recovery(clone, mishap)
+def test_the_next_run_recovers_from_a_deleted_store_and_a_full_disk(clone):
+    survive.check_recovery(clone, lambda clone: (survive.remove(clone.store), survive.fill_disk(clone)))
 
 
 def test_results_wait_for_a_server_that_is_away(clone, server):
@@ -145,28 +144,6 @@ def test_make_tables_says_what_it_could_not_get(clone):
     )
     (run,) = (run for run in clone.runs() if run.info.run_name == "tables")
     assert "html/report.html" in [each.path for each in clone.mlflow.list_artifacts(run.info.run_id, "html")]
-
-
-def test_a_backbone_is_fine_tuned_watched_killed_and_resumed(clone):
-    clone.set_params(
-        methods=["cpr"],
-        settings=["universal"],
-        cpr={"warmup": 0, "batch_size": 4},
-        finetune={"enabled": True, "steps": 300, "last_blocks": 1},
-        compute={"checkpoint_seconds": 0},
-    )
-
-    def running():
-        return [run for run in clone.runs() if run.info.status == "RUNNING" and run.data.metrics]
-
-    process = clone.start("dvc repro")
-    kill_when(clone, process, lambda: list(clone.store.glob("checkpoints/[!.]*.safetensors")) and running())
-    (watched,) = running()
-    assert "resuming fine-tuning from step" in clone.run("dvc repro")
-    run = clone.mlflow.get_run(watched.info.run_id)
-    assert (run.info.status, run.data.params["training"]) == ("FINISHED", "fine-tuned")
-    assert {"score", "loss_source/P-H/seed_0"} <= set(run.data.metrics)
-    assert b"fine-tuned,P-H" in clone.metrics()["tasks.csv"]
 
 
 def test_a_new_method_on_own_data_is_one_module_and_its_block(clone):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import time
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from protoadapt.data.feature_files import write_features
 from protoadapt.errors import InputError, TrainingError
 from protoadapt.methods.cpr import frozen
 from protoadapt.methods.cpr.finetuned import FineTuning
+from protoadapt.methods.cpr.training import Trainer
 from protoadapt.run import RUN_FILES
 from protoadapt.tracking import tracker
 from stages import adapt, check, download, evaluate, extract, features_file, predictions, tables, track, watch
@@ -144,6 +146,35 @@ def test_a_fine_tuning_runs_once_and_gives_the_commands_model(shell, tiny, fits_
     next(store.glob("fits/*.safetensors")).write_bytes(b"damaged")
     shell.succeeds("adapt source target --out run --finetune -S steps=12 -S warmup=10 -S batch_size=8", tiny)
     assert run_files("run") == run_files("data/predictions/shop/closed-cpr") and len(fits_made) == 2
+
+
+def test_a_fine_tuning_is_watched_stopped_and_resumed_as_one_mlflow_run(shell, tiny, monkeypatch, caplog):
+    def runs():
+        with tracker() as mlflow:
+            return mlflow.client.search_runs([mlflow.experiment])
+
+    def stop_once_watched(trainer, number, batch):
+        if number < 5:
+            return step(trainer, number, batch)
+        deadline = time.monotonic() + 60
+        while not any(run.data.metrics for run in runs()) and time.monotonic() < deadline:
+            time.sleep(0.2)
+        raise KeyboardInterrupt
+
+    params, step = declare(SHOP, methods=["cpr"], seeds=[0]), Trainer.step
+    params.finetune.enabled, params.finetune.steps, params.cpr["batch_size"] = True, 12, 8
+    params.compute.checkpoint_seconds = 0
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Trainer, "step", stop_once_watched)
+        run_stages(params)
+    (watched,) = runs()
+    assert watched.info.status == "RUNNING" and "loss_source/S-T/seed_0" in watched.data.metrics
+    run_methods(params, "shop")
+    track.main(params)
+    (run,) = runs()
+    assert "resuming fine-tuning from step 5 of 12" in caplog.text
+    assert (run.info.run_id, run.info.status) == (watched.info.run_id, "FINISHED")
+    assert run.data.params["training"] == "fine-tuned" and "score" in run.data.metrics
 
 
 def test_without_labels_there_are_other_measures(shell):

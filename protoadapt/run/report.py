@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from protoadapt.data import Samples
 from protoadapt.data.folders import natural_key
@@ -29,6 +29,8 @@ THREADS = 4  # each may hold a decoded photograph
 MAX_GROUPS = 40
 MAX_MATRIX_SIDE = 100
 MAX_MISTAKES = 15
+PAGES = Environment(loader=PackageLoader(__package__, "."), autoescape=True, undefined=StrictUndefined)
+PAGES.trim_blocks = PAGES.lstrip_blocks = True
 
 
 class Picture(NamedTuple):
@@ -67,10 +69,7 @@ def render_report(
         thumbnails = dict(zip(images, pool.map(_thumbnail, images.values()), strict=True))
     finally:
         pool.shutdown(cancel_futures=True)
-    environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    page = environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
+    page = PAGES.get_template("report.html").render(
         run=summary,
         scores=score_titles(summary.scores),
         colours=_colours(summary),
