@@ -13,8 +13,9 @@ run: install .git
 tables: install .git
 	$(IN_VENV) python -m stages.make_tables $(DATASETS) $(if $(VISDA),+visda)
 
+# Two processes of one thread each. PYTEST_ADDOPTS='-m "not slow"' leaves out DVC, Ray and the real data.
 test: install
-	$(IN_VENV) python -m pytest --numprocesses 3 --dist loadgroup
+	$(IN_VENV) OMP_NUM_THREADS=1 python -m pytest --numprocesses 2 --dist loadgroup
 
 # About two hours on two cores, and the real data. Each line can also be run alone.
 perf: install

@@ -57,7 +57,18 @@ def real_store(shared_folder):
 
 
 @pytest.fixture
-def real_data(store, real_store, monkeypatch):
+def two_threads():
+    """For extraction, since `make test` gives PyTorch one."""
+    import torch
+
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+@pytest.fixture
+def real_data(store, real_store, monkeypatch, two_threads):
     if not MIRROR:
         pytest.skip("set PROTOADAPT_MIRROR to a folder of the real data")
     monkeypatch.setenv("PROTOADAPT_MIRROR", MIRROR)

@@ -17,6 +17,7 @@ from protoadapt.features import Recipe, extractor, winograd
 from protoadapt.features.accelerate import StemPool
 from protoadapt.features.cache import FeatureCache
 from protoadapt.features.extractor import Extractor, require_readable
+from protoadapt.hardware import one_thread
 from protoadapt.methods.prototypes import unit
 from tests.support import extracted
 
@@ -84,6 +85,13 @@ def test_an_interrupted_run_resumes_to_the_same_bytes(files, tiny_recipe, store,
     assert resumed.features.tobytes() == unbroken.features.tobytes()
     assert resumed.views.tobytes() == unbroken.views.tobytes()
     assert not np.array_equal(resumed.views[:, 0, 0], resumed.views[:, 0, 1])
+
+
+def test_the_number_of_cores_changes_no_byte(files, tiny_recipe, store, two_threads):
+    on_two = extracted(files, tiny_recipe, view_pairs=1)
+    shutil.rmtree(store)
+    with one_thread():
+        assert extracted(files, tiny_recipe, view_pairs=1).views.tobytes() == on_two.views.tobytes()
 
 
 def test_a_table_too_large_for_memory_holds_the_same(files, tiny_recipe, monkeypatch):

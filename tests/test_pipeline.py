@@ -120,14 +120,6 @@ def test_the_next_run_recovers_from_a_deleted_store_and_a_full_disk(clone):
     survive.check_recovery(clone, lambda clone: (survive.remove(clone.store), survive.fill_disk(clone)))
 
 
-def test_results_wait_for_a_server_that_is_away(clone, server):
-    clone.set_params(k=2)
-    output = clone.run("dvc repro", fails=True, MLFLOW_TRACKING_URI=server.url)  # answers, but not as MLflow
-    assert "the next run will log them" in output
-    assert stages_run(clone.run("dvc repro")) == ["track"]
-    assert sorted(run.data.params["k"] for run in clone.runs("mncp")) == ["2", "5"]
-
-
 def test_make_tables_says_what_it_could_not_get(clone):
     clone.set_params(
         **{name: {"rounds": 1} for name in ("jda", "capls", "spl", "consensus")},

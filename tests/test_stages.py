@@ -239,6 +239,16 @@ def test_one_failed_task_is_reported_and_the_rest_finish(imageclef, monkeypatch,
     assert "score_by_task/C-I" in run.data.metrics and "score" not in run.data.metrics
 
 
+def test_results_wait_for_a_server_that_is_away(imageclef, server, monkeypatch, capsys):
+    run_methods(params := declare(**imageclef), "imageclef")
+    with monkeypatch.context() as away, pytest.raises(InputError, match="the next run will log them"):
+        away.setenv("MLFLOW_TRACKING_URI", server.url)  # answers, but not as MLflow
+        track.main(params)
+    track.main(params)
+    track.main(params)
+    assert capsys.readouterr().out == "1 new results logged to MLflow\n0 new results logged to MLflow\n"
+
+
 @pytest.mark.parametrize("deleted", ["timings", "."])
 def test_times_are_made_again_and_a_table_names_a_changed_param(imageclef, store, deleted):
     params = declare(**imageclef, k=3)
