@@ -35,6 +35,7 @@ class SPL(CAPLS):
 
     def _fit_prototypes(self, source: np.ndarray, codes: np.ndarray, target: np.ndarray) -> None:
         super()._fit_prototypes(source, codes, target)
+        # Not scikit-learn's KMeans, which would move an absent class's empty cluster into another class.
         centres, previous = self.prototypes_, np.full(len(target), -1)
         for _ in range(MAX_KMEANS_ROUNDS):
             nearest = (2 * target @ centres.T - (centres**2).sum(axis=1)).argmax(axis=1)
