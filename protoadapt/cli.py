@@ -25,6 +25,9 @@ app = typer.Typer(
 )
 
 BACKBONES = f"resnet50, dinov2-small, dinov2-base, decaf6 or any timm name.  [default: {DEFAULT_BACKBONE}]"
+FINETUNE = "Train the backbone too, with cpr and by default resnet50. Wants a GPU."
+UNKNOWNS = "Turn off if every target image is of a source class.  [default: allow, if the method can]"
+SETTING = "A param of the method: -S k=3."
 BackboneName = Annotated[str | None, Option(help=BACKBONES)]
 Weights = Annotated[Path | None, Option(help="A .safetensors file in place of the published weights.")]
 ImageSize = Annotated[int | None, Option(help="Pixels that the backbone sees.  [default: 224]")]
@@ -45,41 +48,24 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+Version = Annotated[bool, Option("--version", callback=_show_version, help="Show the version and exit.")]
+
+
 @app.callback()
-def _before_any_command(
-    version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show it.")
-    ] = False,
-) -> None:
+def _before_any_command(version: Version = False) -> None:
     pass
 
 
 @app.command("adapt")
 def adapt_command(
     context: Context,
-    sources: Annotated[
-        list[Path],
-        Argument(
-            metavar="SOURCE...", help="Labelled: class folders, a .txt or .csv list, or .npz, .mat, .npy."
-        ),
-    ],
+    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Class folders, lists or features.")],
     target: Annotated[Path, Argument(metavar="TARGET", help="What to label. Any labels are only scored.")],
     out: Annotated[Path, Option(help="The folder for the predictions, the report and the model.")],
     method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.  [default: {DEFAULT_METHOD}]")] = None,
-    finetune: Annotated[
-        bool,
-        Option("--finetune", help="Train the backbone too, with cpr and by default resnet50. Wants a GPU."),
-    ] = False,
-    allow_unknown: Annotated[
-        bool | None,
-        Option(
-            "--allow-unknown/--no-allow-unknown",
-            help="Turn off if every target image is of a source class.  [default: allow, if the method can]",
-        ),
-    ] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", "-S", metavar="NAME=VALUE", help="A param of the method: -S k=3.")
-    ] = None,
+    finetune: Annotated[bool, Option("--finetune", help=FINETUNE)] = False,
+    allow_unknown: Annotated[bool | None, Option("--allow-unknown/--no-allow-unknown", help=UNKNOWNS)] = None,
+    settings: Annotated[list[str] | None, Option("--set", "-S", metavar="NAME=VALUE", help=SETTING)] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="For methods that draw random numbers.")] = 0,
     score: Annotated[bool, Option(help="Turn off if the target's subfolders are not classes.")] = True,
     backbone: BackboneName = None,
@@ -119,9 +105,7 @@ def adapt_command(
 def predict_command(
     context: Context,
     run: RunFolder,
-    images: Annotated[
-        list[Path], Argument(metavar="IMAGES...", help="Folders, images, lists or feature files.")
-    ],
+    images: Annotated[list[Path], Argument(metavar="IMAGES...", help="Folders, images, lists or features.")],
     out: Annotated[Path, Option(help="The .csv file to write.")],
     weights: Weights = None,
     precision: Precision = "auto",
@@ -204,9 +188,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 def _options(context: Context, *others: str) -> dict[str, Any]:
     """Those of the command that the Python API takes, by the same names."""
-    return {
-        name: value for name, value in context.params.items() if name not in ("out", "overwrite", *others)
-    }
+    return {key: value for key, value in context.params.items() if key not in ("out", "overwrite", *others)}
 
 
 def _params(settings: list[str]) -> dict[str, str]:

@@ -6,16 +6,9 @@ from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
+import pydantic
 import yaml
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    ValidationError,
-    create_model,
-    model_validator,
-)
+from pydantic import BaseModel, BeforeValidator, Field, create_model
 from pydantic_core import PydanticCustomError
 
 from protoadapt.benchmark import TABLE_FORMATS
@@ -30,21 +23,22 @@ from protoadapt.methods import METHODS, Method, estimator_class
 from protoadapt.parallel import Workers
 from protoadapt.storage import project_path
 
+PREDICTIONS_FOLDER = Path("data/predictions")
+
 Schema = TypeVar("Schema", bound=BaseModel)
 Whole = Annotated[int, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
-
-PREDICTIONS_FOLDER = Path("data/predictions")
-
 Choices = Annotated[list[str], Field(min_length=1)]
 Group = list[str] | Annotated[int, Field(ge=0)]
 Place = Annotated[str, Field(min_length=1)]
+OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
+OrHowMany = BeforeValidator(lambda given: list(range(given)) if type(given) is int else given)
 
 
 class Block(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True, arbitrary_types_allowed=True, defer_build=True)
+    model_config = {"coerce_numbers_to_str": True, "arbitrary_types_allowed": True, "defer_build": True}
 
-    @model_validator(mode="before")
+    @pydantic.model_validator(mode="before")
     @classmethod
     def _has_no_typo(cls, values: Any) -> Any:
         for key in values if isinstance(values, Mapping) else ():
@@ -111,7 +105,7 @@ def checked(schema: type[Schema], values: Any, prefix: str = "") -> Schema:
     """Text becomes the type that each field has. A mistake gets one line."""
     try:
         return schema.model_validate(values)
-    except ValidationError as error:
+    except pydantic.ValidationError as error:
         problem = error.errors()[0]
         where = prefix + ".".join(map(str, problem["loc"]))
         if problem["type"] == "typo":
@@ -141,17 +135,12 @@ def choose_method(
     if finetune and name != "cpr":
         raise InputError(f"fine-tuning is a mode of cpr, not of {name}")
     make = estimator_class(name)
-    fields: dict[str, Any] = {
-        param: (
-            {int: Whole, argument.empty: Any}.get(argument.annotation, argument.annotation),
-            argument.default,
-        )
-        for param, argument in inspect.signature(make, eval_str=True).parameters.items()
-    }
-    given: dict[str, Any] = {}
-    if "random_state" in fields:
-        fields["random_state"] = (Seed | None, fields["random_state"][1])
-        given |= {} if seed is None else {"random_state": seed}
+    fields: dict[str, Any] = {}
+    for param, each in inspect.signature(make, eval_str=True).parameters.items():
+        kind = {int: Whole, each.empty: Any}.get(each.annotation, each.annotation)
+        fields[param] = (Seed | None if param == "random_state" else kind, each.default)
+    if seed is not None and "random_state" in fields:
+        params = {"random_state": seed, **params}
     if allow_unknown is not None and "allow_unknown" in fields:
         params = {**params, "allow_unknown": allow_unknown}
     elif allow_unknown not in (None, make.rejects):
@@ -160,7 +149,7 @@ def choose_method(
     if finetune:
         fields |= {param: (field.annotation, field) for param, field in Training.model_fields.items()}
         fields["dimensions"], params = (int, 0), {**params, "dimensions": 0}
-    block = checked(create_model(name, __base__=Block, **fields), given | dict(params), prefix)
+    block = checked(create_model(name, __base__=Block, **fields), dict(params), prefix)
     values, tuning = dict(block), None
     if finetune:
         training = {param: values.pop(param) for param in Training.model_fields if param != "steps"}
@@ -192,9 +181,7 @@ class SplitBlock(Block):
 
 
 class OwnData(Reading):
-    source: Annotated[
-        list[Place], Field(min_length=1), BeforeValidator(lambda one: one if isinstance(one, list) else [one])
-    ]
+    source: Annotated[list[Place], Field(min_length=1), OneOrMore]
     target: Place
 
     def sides(self) -> tuple[list[Path], list[Path]]:
@@ -207,9 +194,7 @@ class Params(Block):
     datasets: Choices
     settings: Choices
     methods: Choices
-    seeds: Annotated[
-        list[Seed], Field(min_length=1), BeforeValidator(lambda n: list(range(n)) if type(n) is int else n)
-    ]
+    seeds: Annotated[list[Seed], Field(min_length=1), OrHowMany]
     own: dict[str, OwnData]
     domains: dict[str, Choices]
     splits: dict[str, dict[str, SplitBlock]]
@@ -237,18 +222,14 @@ class Params(Block):
 
     def options(self, name: str) -> Options:
         """For this data set. Feature files ignore the backbone."""
-        weights = self.weights.get(self.backbone)
-        values: dict[str, Any] = dict(self.features) | {
-            "backbone": self.backbone,
-            "weights": weights and project_path(weights),
-        }
+        values: dict[str, Any] = dict(self.features) | {"backbone": self.backbone}
+        if weights := self.weights.get(self.backbone):
+            values["weights"] = project_path(weights)
         if not (own := self.own.get(name)):
             return Options(**values, **dict(self.compute), flip=catalogue()[name].flip)
         if all(path.lower().endswith(FEATURE_SUFFIXES) for path in [*own.source, own.target]):
             values = {"view_pairs": self.features.view_pairs}
-        values |= own.model_dump(include=set(Reading.model_fields)) | {
-            "root": own.root and project_path(own.root)
-        }
+        values |= own.model_dump(exclude={"source", "target"}) | {"root": own.root and project_path(own.root)}
         return Options(**values, **dict(self.compute), keep_fit=True)
 
     def feature_changes(self) -> dict[str, Any]:
@@ -259,16 +240,12 @@ class Params(Block):
 
     def of_method(self, method: str) -> dict[str, Any]:
         """The `params` and `finetune` of `choose_method`, and of `protoadapt.adapt`."""
-        block = (
-            {"k": self.k, "iterations": self.iterations} if method == "mncp" else getattr(self, method) or {}
-        )
-        if "random_state" in block:
+        block = {"k": self.k, "iterations": self.iterations} if method == "mncp" else getattr(self, method)
+        if "random_state" in (block := block or {}):
             raise InputError(f"there is no param {method}.random_state; set seeds")
         finetune = method == "cpr" and self.finetune.enabled
-        return {
-            "params": block | (self.finetune.model_dump(exclude={"enabled"}) if finetune else {}),
-            "finetune": finetune,
-        }
+        training = self.finetune.model_dump(exclude={"enabled"}) if finetune else {}
+        return {"params": block | training, "finetune": finetune}
 
     def method(self, method: str, dataset: str) -> Method:
         prefix = "" if method == "mncp" else f"{method}."

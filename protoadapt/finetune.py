@@ -59,11 +59,8 @@ class Job:
                 return {}
             source = training.features_of(training.images.source)
         write_file(self.weights, save(_arrays(training.backbone.network.state_dict())))
-        hashes = {
-            "weights_hash": training.backbone.weights_hash(),
-            "weights_file_hash": file_hash(self.weights),
-        }
-        return {"source": source, "target": target} | {name: np.array(each) for name, each in hashes.items()}
+        hashes = np.array([training.backbone.weights_hash(), file_hash(self.weights)])
+        return {"source": source, "target": target, "weights_hash": hashes[0], "weights_file_hash": hashes[1]}
 
     def prepare(self) -> "FineTuning":
         from protoadapt.features.backbones import load_backbone
@@ -72,14 +69,11 @@ class Job:
 
         keep_freed_memory()
         recipe, device = self.tuning.recipe, choose_device(self.tuning.device)
-        source, target = (
-            Pixels(np.load(file, mmap_mode="r"), places, device) for file, places in self.pixels
-        )
+        source, target = (Pixels(np.load(file, mmap_mode="r"), rows, device) for file, rows in self.pixels)
         images = DomainPixels(source, target, recipe.image_size, self.tuning.flip)
         bf16 = choose_precision(recipe.precision, device) == "bf16"
-        return FineTuning(
-            self.estimator, self.frozen, images, load_backbone(recipe), bf16, **self.tuning.options
-        )
+        backbone = load_backbone(recipe)
+        return FineTuning(self.estimator, self.frozen, images, backbone, bf16, **self.tuning.options)
 
     def _train(self, training: "FineTuning") -> None:
         steps = training.config.steps
@@ -117,9 +111,8 @@ def decode_once(samples: Samples, side: int) -> tuple[Path, np.ndarray]:
     # Written as a stream: through a memory map, a full disk would kill the process.
     with atomic_path(path) as fresh, fresh.open("wb") as file, ThreadPoolExecutor(cpu_count()) as pool:
         np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
-        decoded = in_order(
-            lambda image: pool.submit(load_square, image, side), samples.images[rows[first]], 4 * cpu_count()
-        )
+        images = samples.images[rows[first]]
+        decoded = in_order(lambda image: pool.submit(load_square, image, side), images, 4 * cpu_count())
         for image in progress(decoded, "decoding", len(distinct), unit=" images"):
             file.write(image.tobytes())
     return path, places
@@ -140,13 +133,8 @@ def restore_checkpoint(path: Path, state: dict[str, "Tensor"]) -> int:
 
 
 def _seal(checkpoint: Path, steps_done: int, arrays: dict[str, np.ndarray]) -> dict[str, str]:
-    checksum = fingerprint(steps_done, *arrays.values())
-    return {
-        "format_version": FORMAT_VERSION,
-        "key": checkpoint.stem,
-        "steps_done": str(steps_done),
-        "checksum": checksum,
-    }
+    whose = {"format_version": FORMAT_VERSION, "key": checkpoint.stem, "steps_done": str(steps_done)}
+    return whose | {"checksum": fingerprint(steps_done, *arrays.values())}
 
 
 def _arrays(state: dict[str, "Tensor"]) -> dict[str, np.ndarray]:

@@ -27,10 +27,7 @@ from protoadapt.storage import ARRAY_FILE_ERRORS, atomic_path, store_folder
 MAX_GROUP_VALUES = 1 << 28  # features in the tasks that one worker holds at once
 # On one thread a fit's bits do not depend on the cores or the workers. Beyond this, speed matters more.
 MAX_VALUES_FOR_ONE_THREAD = 1 << 26
-TUNING_CODE = [
-    f"protoadapt.{name}"
-    for name in ("finetune", "methods.cpr.finetuned", "features.augment", "features.backbones")
-]
+TUNING_CODE = ("finetune", "methods.cpr.finetuned", "features.augment", "features.backbones")
 
 # Fitted attributes, `seconds`, and what a fine-tuning adds to them; or else a `failure`.
 Outcome = dict[str, np.ndarray]
@@ -53,7 +50,8 @@ class Fit:
         estimator, tuning, tuned = self.method.estimator, self.method.tuning, []
         code = code_fingerprint(__name__), code_fingerprint(type(estimator).__module__, with_imports=True)
         if tuning:  # the frozen features stand for the backbone's weights
-            tuned = [tuning.recipe.image_size, tuning.flip, tuning.options, code_fingerprint(*TUNING_CODE)]
+            tuned = [tuning.recipe.image_size, tuning.flip, tuning.options]
+            tuned += [code_fingerprint(f"protoadapt.{module}") for module in TUNING_CODE]
             tuned += [fingerprint(file.name, places) for file, places in self.pixels]
         return fingerprint(self.method.name, repr(estimator.get_params()), self.inputs, code, tuned)
 
@@ -72,13 +70,9 @@ class Fit:
 
     def job(self) -> Job:
         assert self.method.tuning
-        frozen, weights = (
-            problem_of(self.task, with_views=False),
-            self.weights if self.keep == "model" else None,
-        )
-        return Job(
-            clone(self.method.estimator), frozen, self.method.tuning, self.pixels, self.checkpoint, weights
-        )
+        estimator, frozen = clone(self.method.estimator), problem_of(self.task, with_views=False)
+        weights = self.weights if self.keep == "model" else None
+        return Job(estimator, frozen, self.method.tuning, self.pixels, self.checkpoint, weights)
 
     def stored(self) -> Outcome:
         """Empty if it has not run, is damaged, or lacks what is wanted now."""
@@ -168,9 +162,8 @@ def _fit_group(whole: bool, threads: int | None, group: list[tuple[Adapter, Prob
         if len(group) > 1:  # to find out whose it was
             return [outcome for alone in group for outcome in _fit_group(whole, threads, [alone])]
         return [{"failure": np.array(str(error))}]
-    return [
-        _outcome(estimator, whole, (time.perf_counter() - started) / len(group)) for estimator, _ in group
-    ]
+    seconds = (time.perf_counter() - started) / len(group)
+    return [_outcome(estimator, whole, seconds) for estimator, _ in group]
 
 
 def _fine_tune(whole: bool, job: Job) -> Outcome:
@@ -184,7 +177,5 @@ def _fine_tune(whole: bool, job: Job) -> Outcome:
 def _outcome(estimator: Adapter, whole: bool, seconds: float) -> Outcome:
     kept = {name: value for name, value in estimator.fitted_state().items() if whole or name in ABOUT_THE_FIT}
     if objects := [name for name, value in kept.items() if value.dtype.hasobject]:
-        raise InputError(
-            f"{type(estimator).__name__}.{objects[0]} is no array or number, so it cannot be saved"
-        )
+        raise InputError(f"cannot save {type(estimator).__name__}.{objects[0]}: it is no array or number")
     return kept | {"seconds": np.array(seconds)}

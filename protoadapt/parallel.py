@@ -6,6 +6,7 @@ import socket
 import tempfile
 import threading
 import time
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Future
@@ -93,6 +94,7 @@ class Workers:
     def _in_processes(self, work: Callable, items: Iterable) -> Iterator[Any]:
         from joblib import Parallel, delayed
 
+        warnings.filterwarnings("ignore", "A worker stopped")  # joblib replaces one whose memory has grown
         start = {"initializer": _start_worker, "initargs": (os.getpid(), self.local_gpus())}
         pool = Parallel(self.size, return_as="generator", batch_size=1, max_nbytes=None, **start)
         try:

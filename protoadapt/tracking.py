@@ -1,4 +1,4 @@
-"""Logging each result to MLflow exactly once."""
+"""All logging to MLflow, each result exactly once."""
 
 import logging
 import os
@@ -168,16 +168,12 @@ def _follow_move(store: Path, old: str) -> None:
         with closing(sqlite3.connect(store)) as database, database:
             database.create_function("moved", 1, moved)
             for table, column in ARTIFACT_COLUMNS:
-                database.execute(
-                    f"UPDATE {table} SET {column} = moved({column}) WHERE instr({column} || '/', ?) = 1",
-                    [f"{old}/"],
-                )
+                below = f"instr({column} || '/', ?) = 1"
+                database.execute(f"UPDATE {table} SET {column} = moved({column}) WHERE {below}", [f"{old}/"])
 
 
 def _commit() -> str:
     """An experiment's own commit does not exist yet, so it gets the one that it started from."""
     head = ["git", "-C", str(project_path(".")), "rev-parse", "--verify", "--quiet", "HEAD"]
-    return (
-        os.environ.get("DVC_EXP_BASELINE_REV")
-        or subprocess.run(head, capture_output=True, text=True).stdout.strip()
-    )
+    baseline = os.environ.get("DVC_EXP_BASELINE_REV")
+    return baseline or subprocess.run(head, capture_output=True, text=True).stdout.strip()

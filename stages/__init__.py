@@ -30,9 +30,8 @@ def results_file(dataset: str, stage: str) -> Path:
 
 def method_results(params: Params) -> list[Result]:
     """By name, never by glob: data sets that are no longer asked for leave their files behind."""
-    files = (
-        results_file(name, stage) for name in params.datasets for stage in set(map(stage_of, params.methods))
-    )
+    stages = set(map(stage_of, params.methods))
+    files = (results_file(name, stage) for name in params.datasets for stage in stages)
     lists = {"dataset": params.datasets, "setting": params.settings, "method": params.methods}
     results = (result for file in files for result in read_results(file))
     return sorted(results, key=lambda each: [order.index(getattr(each, key)) for key, order in lists.items()])

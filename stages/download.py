@@ -9,9 +9,8 @@ from stages import run_stage, watch_file
 
 
 def main(params: Params, name: str) -> None:
-    manifest = (
-        read_json(watch_file("data", name)) if name in params.own else obtain(params.dataset(name)).manifest()
-    )
+    is_own = name in params.own
+    manifest = read_json(watch_file("data", name)) if is_own else obtain(params.dataset(name)).manifest()
     write_json(Path("data/manifests", f"{name}.json"), manifest)
 
 

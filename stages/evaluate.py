@@ -43,9 +43,8 @@ def _show(results: list[Result], scored: list[Result]) -> None:
 
     columns: dict[tuple, dict[str, float]] = {}
     for each in scored:
-        columns.setdefault((each.dataset, each.setting, f"{each.score_name}, %"), {})[each.method] = (
-            each.mean()
-        )
+        heading = each.dataset, each.setting, f"{each.score_name}, %"
+        columns.setdefault(heading, {})[each.method] = each.mean()
     table = pd.DataFrame(columns).to_string(na_rep="", float_format="{:.1f}".format)
     print("\n" + (table if columns else "There are no scores. See metrics/tasks.csv and data/predictions."))
     for each in results:

@@ -11,17 +11,12 @@ from stages.adapt import open_grid
 
 
 def main(params: Params, form: str) -> None:
-    results = [
-        each for each in method_results(params) + study_results(params) if each.dataset not in params.own
-    ]
-    for result in (each for each in results if is_timed(each) and not each.seconds()):
-        method, split = (
-            params.method(result.method, result.dataset),
-            params.class_splits(result.dataset)[result.setting],
-        )
-        result.save_seconds(
-            open_grid(params, result.dataset, [method]).run(method, result.setting, split).seconds()
-        )
+    results = method_results(params) + study_results(params)
+    results = [result for result in results if result.dataset not in params.own]  # no paper has those
+    for result in (each for each in results if is_timed(each) and not each.seconds()):  # the store lost them
+        name, method = result.dataset, params.method(result.method, result.dataset)
+        split = params.class_splits(name)[result.setting]
+        result.save_seconds(open_grid(params, name, [method]).run(method, result.setting, split).seconds())
     own_splits = {(dataset, setting) for dataset, splits in params.splits.items() for setting in splits}
     with atomic_path(Path("metrics/tables", form)) as folder:
         write_tables(folder, form, all_tables(results, Path("data/published"), own_splits), results)

@@ -23,7 +23,7 @@ MIRROR = MIRROR and (MIRROR if "://" in MIRROR else str(Path(MIRROR).absolute())
 
 
 def pytest_collection_modifyitems(items):
-    """One test of the pipeline, whose run the others wait for; then the slow ones; the quick fill the gaps."""
+    """One test of the pipeline, whose run its others wait for; then the slow ones; then the quick."""
     pipeline = [item for item in items if item.path.stem == "test_pipeline"]
     items.sort(
         key=lambda item: (item not in pipeline[:1], not item.get_closest_marker("slow"), item in pipeline)

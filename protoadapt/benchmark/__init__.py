@@ -57,9 +57,7 @@ class Result:
         """Of one task, or averaged over all."""
         if task:
             return self.scores[task][measure]
-        return [
-            fmean(values) for values in zip(*(each[measure] for each in self.scores.values()), strict=True)
-        ]
+        return list(map(fmean, zip(*(each[measure] for each in self.scores.values()), strict=True)))
 
     def mean(self, measure: str = "score", task: str | None = None) -> float:
         return fmean(self.by_seed(measure, task))

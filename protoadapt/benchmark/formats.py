@@ -48,11 +48,8 @@ def markdown(table: Table) -> str:
 
     header, *rows = text_rows(table)
     rule = ["---"] * len(ROW_HEADINGS) + ["--:"] * len(table.columns)
-    return (
-        f"## {table.title}\n\n"
-        + "".join(map(line, [header, rule, *rows]))
-        + "".join(f"\n{note}\n" for note in table.notes)
-    )
+    notes = "".join(f"\n{note}\n" for note in table.notes)
+    return f"## {table.title}\n\n" + "".join(map(line, [header, rule, *rows])) + notes
 
 
 def latex(table: Table) -> str:
@@ -78,13 +75,10 @@ def _write_csv(path: Path, table: Table) -> None:
     for row in table.rows:
         cells = {column: row.cells.get(column, Cell()) for column in table.columns}
         marks = [f"{column} {MARKS[cell.mark]}" for column, cell in cells.items() if cell.mark]
-        values, deviations = (
-            [getattr(cell, part) for cell in cells.values()] for part in ("value", "deviation")
-        )
-        rows.append([*row[:4], *values, *deviations, "; ".join(marks)])
-    write_csv(
-        path, [*ROW_HEADINGS, *table.columns, *(f"{column}_std" for column in table.columns), "notes"], rows
-    )
+        figures = [getattr(cell, part) for part in ("value", "deviation") for cell in cells.values()]
+        rows.append([*row[:4], *figures, "; ".join(marks)])
+    deviations = (f"{column}_std" for column in table.columns)
+    write_csv(path, [*ROW_HEADINGS, *table.columns, *deviations, "notes"], rows)
 
 
 def _write_report(folder: Path, tables: list[Table], results: list[Result]) -> None:
@@ -95,8 +89,6 @@ def _write_report(folder: Path, tables: list[Table], results: list[Result]) -> N
         (drawn, drawn.file and base64.b64encode(drawn.file.read_bytes()).decode())
         for drawn in draw_figures(folder, results)
     ]
-    template = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template(
-        "tables.html"
-    )
+    page = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("tables.html")
     rows = [(table, text_rows(table)) for table in tables]
-    write_file(folder / "report.html", template.render(tables=rows, figures=figures, legend=LEGEND))
+    write_file(folder / "report.html", page.render(tables=rows, figures=figures, legend=LEGEND))

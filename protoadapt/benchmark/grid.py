@@ -48,10 +48,11 @@ class Grid:
 
     def run(self, method: Method, setting: str, split: Split, draw_map: bool = False) -> Result:
         fits, params = self.plan(method, split), method.estimator.get_params()
+        seeds = list(self.seeds) if "random_state" in params else [0]
+        params.pop("random_state", None)
         scoring = code_fingerprint(__name__, "protoadapt.scores")
-        key = fingerprint(
-            self.name, setting, [(fit.task.name, fit.key) for fit in fits], self._data_hash, scoring
-        )
+        runs = [(fit.task.name, fit.key) for fit in fits]
+        key = fingerprint(self.name, setting, runs, self._data_hash, scoring)
         title, closed = f"{method.name} {self.name} {setting}", setting in CLOSED_SETTINGS
         with live_curves(key, title, fits) if method.tuning else nullcontext():
             outcomes = run_fits(fits, self.workers, title)
@@ -66,7 +67,7 @@ class Grid:
             warn(f"{title} has no score for {name}: {cause}")
             del by_task[name]
         scores = {name: _measures(*found, closed) for name, found in by_task.items()}
-        pictures = {}
+        pictures, unused = {}, [] if method.uses_views else ["view_pairs"]
         if by_task and not closed and all("log_probabilities_" in found[0] for _, found in by_task.values()):
             pictures["anomaly"] = _anomaly_histogram(list(by_task.values()))
             if draw_map:  # the paper draws D to W
@@ -77,27 +78,20 @@ class Grid:
             method=method.name,
             key=key,
             data_hash=self._data_hash,
-            seeds=list(self.seeds) if "random_state" in params else [0],
-            params={name: params[name] for name in params if name != "random_state"}
-            | (method.tuning.options if method.tuning else {}),
+            seeds=seeds,
+            params=params | (method.tuning.options if method.tuning else {}),
             origin=self.table.origin,
             split=_class_counts(fits[0].task),
             scores=scores,
             score_name=score_name(next(iter(scores.values()), ("known", "unknown")), closed),
             curves={name: curve for name, found in by_task.items() if (curve := _curve(*found))},
             training="fine-tuned" if method.tuning else "frozen",
-            changes=method.changes
-            | {
-                name: value
-                for name, value in self.changes.items()
-                if name != "view_pairs" or method.uses_views
-            },
+            changes=method.changes | {key: self.changes[key] for key in self.changes if key not in unused},
             failures=failures,
             pictures=pictures,
         )
-        result.save_seconds(
-            {name: fmean(each["seconds"] for each in found) for name, (_, found) in by_task.items()}
-        )
+        seconds = {name: fmean(each["seconds"] for each in found) for name, (_, found) in by_task.items()}
+        result.save_seconds(seconds)
         return result
 
     @cached_property
@@ -111,13 +105,9 @@ def _class_counts(task: Task) -> str:
 
 
 def _measures(task: Task, outcomes: list[Outcome], closed: bool) -> dict[str, list[float]]:
-    labels, truth, classes = (
-        [outcome["transduction_"] for outcome in outcomes],
-        task.truth,
-        task.source_classes,
-    )
+    labels, classes = [outcome["transduction_"] for outcome in outcomes], task.source_classes
     by_seed = [
-        score(truth, labels[seed], classes, closed) | label_free_measures(labels, seed, len(classes))
+        score(task.truth, labels[seed], classes, closed) | label_free_measures(labels, seed, len(classes))
         for seed in range(len(labels))
     ]
     return {measure: [round(each[measure], 4) for each in by_seed] for measure in by_seed[0]}
@@ -125,22 +115,17 @@ def _measures(task: Task, outcomes: list[Outcome], closed: bool) -> dict[str, li
 
 def _curve(task: Task, outcomes: list[Outcome]) -> Curve:
     if "curves_" in outcomes[0]:
-        curves = [outcome["curves_"] for outcome in outcomes]
-        steps = outcomes[0]["curve_steps_"].tolist()
-        return {"step": steps} | {
-            name: _mean([curve[name] for curve in curves]) for name in curves[0].dtype.names or ()
-        }
+        curves = np.stack([outcome["curves_"] for outcome in outcomes])
+        means = {name: _mean(curves[name]) for name in curves.dtype.names or ()}
+        return {"step": outcomes[0]["curve_steps_"].tolist()} | means
     if "round_codes_" in outcomes[0] and (task.truth != "").all():
-        classes = task.source_classes
-        accuracies = [
-            100 * (classes[outcome["round_codes_"]] == task.truth).mean(axis=1) for outcome in outcomes
-        ]
-        return {"step": list(range(1, len(accuracies[0]) + 1)), "round_accuracy": _mean(accuracies)}
+        right = np.stack([task.source_classes[outcome["round_codes_"]] == task.truth for outcome in outcomes])
+        return {"step": list(range(1, right.shape[1] + 1)), "round_accuracy": _mean(100 * right.mean(axis=2))}
     return {}
 
 
-def _mean(by_seed: list[np.ndarray]) -> list[float]:
-    return np.array(by_seed, np.float64).mean(axis=0).round(4).tolist()
+def _mean(by_seed: np.ndarray) -> list[float]:
+    return by_seed.mean(axis=0, dtype=float).round(4).tolist()
 
 
 def _anomaly_histogram(tasks: list[tuple[Task, list[Outcome]]]) -> dict[str, list[float]]:
@@ -149,11 +134,8 @@ def _anomaly_histogram(tasks: list[tuple[Task, list[Outcome]]]) -> dict[str, lis
     anomaly = np.concatenate([-np.hsplit(log_pc, 2)[1].max(axis=1) for _, log_pc in fits])
     shared = np.concatenate([np.isin(task.truth, task.source_classes) for task, _ in fits])
     edges = np.linspace(0, np.ceil(anomaly.max()), HISTOGRAM_BINS + 1)
-    return {
-        "edges": edges.round(4).tolist(),
-        "known": np.histogram(anomaly[shared], edges)[0].tolist(),
-        "unknown": np.histogram(anomaly[~shared], edges)[0].tolist(),
-    }
+    known, unknown = (np.histogram(anomaly[rows], edges)[0].tolist() for rows in (shared, ~shared))
+    return {"edges": edges.round(4).tolist(), "known": known, "unknown": unknown}
 
 
 def _target_map(task: Task, outcomes: list[Outcome]) -> dict[str, Any]:
@@ -165,8 +147,5 @@ def _target_map(task: Task, outcomes: list[Outcome]) -> dict[str, Any]:
     values = outcomes[0]["log_probabilities_"][rows]
     points = embedder.fit_transform(values - values.mean(axis=1, keepdims=True))
     truth = task.truth[rows]
-    return {
-        "task": task.name,
-        "points": points.astype(float).round(2).tolist(),
-        "classes": np.where(np.isin(truth, task.source_classes), truth, "").tolist(),
-    }
+    classes = np.where(np.isin(truth, task.source_classes), truth, "").tolist()
+    return {"task": task.name, "points": points.astype(float).round(2).tolist(), "classes": classes}

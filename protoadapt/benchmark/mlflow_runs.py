@@ -14,12 +14,11 @@ if TYPE_CHECKING:
     from protoadapt.tracking import Point, Tracker
 
 LOOK_SECONDS = 1
+GENERAL_PARAMS = ("dataset", "setting", "method", "seeds", "split", "training")
 
 
 def log_result(mlflow: "Tracker", result: Result) -> None:
-    general = {
-        name: getattr(result, name) for name in ("dataset", "setting", "method", "seeds", "split", "training")
-    }
+    general = {name: getattr(result, name) for name in GENERAL_PARAMS}
     params = general | {"measure": result.score_name} | result.origin | result.params
     tags = {"data_hash": result.data_hash, "device": params.pop("device", "cpu"), "study": result.study}
     tags |= {f"failure/{task}": cause for task, cause in result.failures.items()}

@@ -45,14 +45,11 @@ def read_printed(path: Path) -> Published:
     if rows[0][0] == "No.":  # the mNCP paper has a row a task
         rows = [list(column) for column in zip(*rows, strict=True)][1:]
     (_, *tasks), *methods = rows
-    return Published(
-        {
-            method: {
-                task: Cell(*text.split(" ± ")) for task, text in zip(tasks, texts, strict=True) if text != "-"
-            }
-            for method, *texts in methods
-        }
-    )
+    cells = {}
+    for method, *texts in methods:
+        printed = zip(tasks, texts, strict=True)
+        cells[method] = {task: Cell(*text.split(" ± ")) for task, text in printed if text != "-"}
+    return Published(cells)
 
 
 def read_corrected(folder: Path, table: str) -> Published:
@@ -97,6 +94,9 @@ class Panel(NamedTuple):
     features: str
     note: str = ""
 
+    def holds(self, result: Result) -> bool:
+        return result.dataset in self.datasets and result.setting == self.setting and not result.study
+
 
 OFFICE_HOME = ("office_home", "office_home_resnet50")
 DECAF = ("office_caltech10_decaf6",)
@@ -129,18 +129,12 @@ def all_tables(
     comparable = [result for result in results if (result.dataset, result.setting) not in own_splits]
     tables, placed = [], []
     for panel in PANELS:
-        ours = [
-            result
-            for result in comparable
-            if result.dataset in panel.datasets and result.setting == panel.setting and not result.study
-        ]
+        ours = list(filter(panel.holds, comparable))
         tables.append(_paper_table(panel, read_corrected(published, panel.table), ours))
         placed += ours
         if (panel.table, panel.datasets) == ("mncp_table3", DECAF):
             tables.append(_overall_table(read_corrected(published, panel.table), placed))
-    ablations = [
-        result for result in comparable if result.study == "ablations" and result.dataset in ABLATION_COLUMNS
-    ]
+    ablations = [each for each in comparable if each.study == "ablations"]
     tables.append(_ablation_table(read_corrected(published, "cpr_table5"), ablations))
     others = [result for result in results if result not in placed and result.study in ("", "ablations")]
     return tables + list(_other_tables(others))
@@ -154,10 +148,7 @@ def with_changes(name: str, results: Iterable[Result]) -> str:
 
 def is_timed(result: Result) -> bool:
     """Whether a table shows its seconds."""
-    timed = (panel for panel in PANELS if panel.note == TIMES)
-    return not result.study and any(
-        result.dataset in each.datasets and result.setting == each.setting for each in timed
-    )
+    return any(panel.holds(result) for panel in PANELS if panel.note == TIMES)
 
 
 def title_of(dataset: str) -> str:
@@ -173,18 +164,15 @@ def _paper_table(panel: Panel, published: Published, results: list[Result]) -> T
     printed = {PAPER_NAMES.get(name, name.lower()): (name, cells) for name, cells in published.cells.items()}
     rows = []
     for method in dict.fromkeys([*printed, *(result.method for result in results)]):
-        ours = [
-            _timed_row(each) if timed else _measured_row(each) for each in results if each.method == method
-        ]
+        ours = [(_timed_row if timed else _measured_row)(each) for each in results if each.method == method]
         if method in printed:
             name, cells = printed[method]
             name = DISPLAY_NAMES.get(method, name)
             if method in METHODS and not ours:
                 ours = [Row(name, "measured", "not run", "", {})]
             cells = {tasks[0]: cells.get("VisDA", Cell())} if len(tasks) == 1 else cells
-            ours.append(
-                Row(name, "published", panel.features, "fine-tuned" if paper == "cpr" else "frozen", cells)
-            )
+            training = "fine-tuned" if paper == "cpr" else "frozen"
+            ours.append(Row(name, "published", panel.features, training, cells))
         rows += ours
     measure = "seconds" if timed else "accuracy" if panel.setting == "closed" else "H-score"
     return Table(
@@ -217,34 +205,23 @@ def _overall_table(published: Published, results: list[Result]) -> Table:
 def _ablation_table(published: Published, results: list[Result]) -> Table:
     rows = []
     for label in ABLATIONS:
-        ours = [each for each in results if each.variant == label]
-        cells = {
-            ABLATION_COLUMNS[each.dataset]: _measured_row(each).cells.get(AVERAGE, Cell()) for each in ours
-        }
-        rows.append(
-            _measured_row(ours[0])._replace(cells=cells)
-            if ours
-            else Row(label, "measured", "not run", "", {})
-        )
+        ours = [each for each in results if each.variant == label and each.dataset in ABLATION_COLUMNS]
+        found = {ABLATION_COLUMNS[each.dataset]: _measured_row(each) for each in ours}
+        first = next(iter(found.values()), Row(label, "measured", "not run", "", {}))
+        rows.append(first._replace(cells={key: row.cells.get(AVERAGE, Cell()) for key, row in found.items()}))
         rows.append(Row(label, "published", "ResNet50", "fine-tuned", published.cells[label]))
-    return Table(
-        "cpr_table5", "CPR paper, Table 5: ablations, open, H-score", list(ABLATION_COLUMNS.values()), rows
-    )
+    title = "CPR paper, Table 5: ablations, open, H-score"
+    return Table("cpr_table5", title, [*ABLATION_COLUMNS.values()], rows)
 
 
 def _other_tables(results: list[Result]) -> Iterator[Table]:
-    for dataset, setting, study in dict.fromkeys(
-        (each.dataset, each.setting, each.study) for each in results
-    ):
-        group = [
-            each for each in results if (each.dataset, each.setting, each.study) == (dataset, setting, study)
-        ]
+    groups: dict[tuple[str, str, str], list[Result]] = {}
+    for each in results:
+        groups.setdefault((each.dataset, each.setting, each.study), []).append(each)
+    for (dataset, setting, study), group in groups.items():
         subject = f"{title_of(dataset)}{', CPR ablations' * bool(study)}, {setting} {group[0].split}"
         tasks = dict.fromkeys(task for each in group for task in [*each.scores, *each.failures])
-        name, rows = (
-            "_".join(filter(None, [dataset, setting, study])),
-            [_measured_row(each) for each in group],
-        )
+        name, rows = "_".join(filter(None, [dataset, setting, study])), list(map(_measured_row, group))
         yield Table(name, f"{subject}, {group[0].score_name}", [*tasks, AVERAGE], rows)
 
 

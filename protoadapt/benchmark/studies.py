@@ -37,17 +37,13 @@ def variants(
     """Each with its label."""
     if study == "unknown_classes":
         source, target = split.sides(classes)
-        shared, new = (
-            [name for name in target if name in source],
-            [name for name in target if name not in source],
-        )
+        shared = [name for name in target if name in source]
+        new = [name for name in target if name not in source]
         for count in sorted({max(1, round(share * len(new))) for share in values if new}):
             yield count, method, Split(shared, [name for name in source if name not in shared], new[:count])
         return
     params = method.estimator.get_params()
-    changes: dict[Any, dict] = (
-        ABLATIONS if study == "ablations" else {each: {study: each} for each in sorted(values)}
-    )
+    changes: dict = ABLATIONS if study == "ablations" else {each: {study: each} for each in sorted(values)}
     for label, change in changes.items():
         longer = {"steps": params["steps"] - params["warmup"] + label} if study == "warmup" else {}
         others = {name: value for name, value in method.changes.items() if name not in change}

@@ -79,6 +79,10 @@ class Samples:
     def has_features(self) -> bool:
         return self.features.shape[1] > 0
 
+    def file_names(self) -> np.ndarray:
+        """Each image's file, or its path if it has none."""
+        return np.where([isinstance(image, str) for image in self.images], self.images, self.paths)
+
     def readable_rows(self) -> np.ndarray:
         return np.flatnonzero(self.problems == "")
 

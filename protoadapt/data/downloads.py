@@ -107,9 +107,7 @@ def part_images(dataset: Dataset, part: Part, archive: Path) -> Iterator[tuple[s
     below a folder cannot leave it.
     """
     domain_of_folder = {domain: domain for domain in part.domains}
-    domain_of_folder |= {
-        folder: domain for folder, domain in dataset.folders.items() if domain in part.domains
-    }
+    domain_of_folder |= {folder: name for folder, name in dataset.folders.items() if name in part.domains}
     try:
         for name, content in _image_members(archive):
             *folders, label, file = ("", "", *PureWindowsPath(name).parts)

@@ -105,9 +105,7 @@ def _of_frame(frame: pd.DataFrame, root: Path | None) -> Samples:
     """Its columns are known by the same headings as a file's. Images in memory go before their paths."""
 
     def headed(headings: Iterable[str]) -> list[pd.Series]:
-        return [
-            cells for heading in headings for name, cells in frame.items() if loose_name(str(name)) == heading
-        ]
+        return [cells for key in headings for name, cells in frame.items() if loose_name(str(name)) == key]
 
     columns, labels = headed(PATH_HEADINGS), headed(LABEL_HEADINGS)
     if not columns or frame.empty:

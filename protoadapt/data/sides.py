@@ -30,16 +30,12 @@ def read_sides(
     sources = [_add_source(_labelled(part), classes) for part in sources]
     if len(classes) < 2:
         raise InputError(f"{sources[0].name} has one class, {min(classes)!r}; a source needs at least two")
-    return (
-        sources,
-        [in_source_names(part, classes) if score else part.relabelled({}) for part in targets],
-        classes,
-    )
+    return sources, [in_source_names(part, classes, score) for part in targets], classes
 
 
-def in_source_names(target: Samples, classes: Names) -> Samples:
+def in_source_names(target: Samples, classes: Names, score: bool) -> Samples:
     """Subfolders or labels count as classes if any of them is a source class; otherwise they are removed."""
-    names = _class_names(target)
+    names = _class_names(target) if score else {}
     matches = _matches(target, names, classes)
     if matches:
         _require_few(target, names)
@@ -60,9 +56,7 @@ def _labelled(source: Samples) -> Samples:
             ".npz": "add an array called labels",
             ".mat": "add an array called labels",
         }
-        remedy = remedies.get(
-            path.suffix.lower(), "give class folders, or a table with a column called label"
-        )
+        remedy = remedies.get(path.suffix.lower(), "give class folders, or a column called label")
         remedy = "put its images in a subfolder for each class" if path.is_dir() else remedy
         raise InputError(f"{source.name} has no labels, which a source needs: {remedy}")
     if path.is_dir():

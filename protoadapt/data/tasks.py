@@ -14,6 +14,8 @@ SETTINGS = ("closed", "partial", "open", "universal")
 CLOSED_SETTINGS = SETTINGS[:2]  # the target has no new class
 MAX_SORTED_BYTES = 1 << 30
 
+Sides = tuple[Samples, Samples]  # a source and a target
+
 
 @dataclass(frozen=True)
 class Split:
@@ -67,7 +69,7 @@ class Task:
     def source_classes(self) -> np.ndarray:
         return np.unique(self.source.labels[self.source_rows])
 
-    def sides(self) -> tuple[Samples, Samples]:
+    def sides(self) -> Sides:
         return self.source.take(self.source_rows), self.target.take(self.target_rows)
 
 

@@ -50,9 +50,7 @@ class Extractor:
 
     def extract(self, samples: Samples, view_pairs: int = 0, flip: bool = True) -> Samples:
         """With the plain view of each image, and weak and strong ones. An unreadable image's row is NaN."""
-        views = [PLAIN] + [
-            ImageView(kind, pair, flip) for pair in range(view_pairs) for kind in ("weak", "strong")
-        ]
+        views = [PLAIN, *(ImageView(kind, n, flip) for n in range(view_pairs) for kind in ("weak", "strong"))]
         caches = {view: FeatureCache(self.origin, view) for view in views}
         rows_of, problems = _rows_by_content(samples.images)
         table = np.empty((len(samples), len(views), 0), np.float32)
@@ -116,20 +114,15 @@ class Extractor:
     def _compute(self, missing: list[Missing]) -> Iterator[np.ndarray | str]:
         if not missing:
             return
-        if (
-            not self.workers.ray_address and len(self.workers.local_gpus()) < 2
-        ):  # one process fills the machine
+        if not self.workers.ray_address and len(self.workers.local_gpus()) < 2:  # one process is enough
             yield from _network(self.recipe, self.workers.device, self._identity).vectors(missing)
             return
         missing = [each._replace(image=from_folder(Path.cwd(), each.image)) for each in missing]
         size = min(SHARD_IMAGES, -(-len(missing) // self.workers.size))
-        for origin, outcomes in self._spread(
-            [missing[at : at + size] for at in range(0, len(missing), size)]
-        ):
+        shards = [missing[start : start + size] for start in range(0, len(missing), size)]
+        for origin, outcomes in self._spread(shards):
             if origin != self.origin:
-                raise InputError(
-                    f"the workers differ, so their features cannot be mixed: {origin}, {self.origin}"
-                )
+                raise InputError(f"cannot mix the features of workers that differ: {origin}, {self.origin}")
             yield from outcomes
 
     def _spread(self, shards: list[list[Missing]]) -> Iterator[tuple[dict[str, Any], list]]:
@@ -139,13 +132,9 @@ class Extractor:
 
 def require_readable(*parts: Samples, skip: bool = False) -> None:
     """List every unreadable image: in an error, or in a note if they may be skipped."""
-    causes = {
-        image if isinstance(image := part.images[row], str) else f"image {part.paths[row]}": part.problems[
-            row
-        ]
-        for part in parts
-        for row in np.flatnonzero(part.problems != "")
-    }
+    causes: dict[str, str] = {}
+    for unread in (part.take(np.flatnonzero(part.problems != "")) for part in parts):
+        causes |= dict(zip(unread.file_names(), unread.problems, strict=True))
     if not causes:
         return
     lines = [f"\n  {name}: {cause}" for name, cause in causes.items()]

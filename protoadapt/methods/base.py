@@ -163,9 +163,8 @@ class Adapter(ClassifierMixin, BaseEstimator):
         if target.shape[1] != source.shape[1]:
             raise InputError(f"X_target has {target.shape[1]} features, but X has {source.shape[1]}")
         validate_data(self, X_target, reset=False, skip_check_array=True)  # the names of its columns
-        is_source = len(source) == len(target) and all(
-            np.array_equal(source[block], target[block]) for block in blocks(len(source))
-        )
+        equal = (np.array_equal(source[block], target[block]) for block in blocks(len(source)))
+        is_source = len(source) == len(target) and all(equal)
         return source, codes, source if is_source else target
 
     def _record(self, labelling: Labelling) -> None:

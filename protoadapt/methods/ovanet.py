@@ -47,9 +47,8 @@ class OVANet(Adapter):
         from protoadapt.methods.sgd import AnnealedSGD, balanced_draws
 
         random = np.random.default_rng(self.random_state)
-        closed, one_vs_all = (
-            torch.zeros(codes.max() + 1, source.shape[1], requires_grad=True) for _ in range(2)
-        )
+        shape = (codes.max() + 1, source.shape[1])
+        closed, one_vs_all = (torch.zeros(shape, requires_grad=True) for _ in range(2))
         # The difference of two vectors moves twice as fast as either.
         rates = [([closed], self.learning_rate), ([one_vs_all], 2 * self.learning_rate)]
         optimiser = AnnealedSGD(rates, self.steps)

@@ -17,19 +17,12 @@ from protoadapt.config import Options, checked, choose_method
 from protoadapt.data import Samples
 from protoadapt.data.inputs import Given, read_inputs
 from protoadapt.data.sides import read_sides
-from protoadapt.data.tasks import Task, own_task
+from protoadapt.data.tasks import Sides, Task, own_task
 from protoadapt.errors import InputError, TrainingError
 from protoadapt.fit import plan_fits, run_fits
 from protoadapt.messages import announce, collected_notes, counted, elapsed_time, warn
 from protoadapt.methods import Method
-from protoadapt.run import (
-    DEFAULT_METHOD,
-    MODEL_FOLDER,
-    PREDICTIONS_FILE,
-    REPORT_FILE,
-    RESULT_FILES,
-    SUMMARY_FILE,
-)
+from protoadapt.run import DEFAULT_METHOD, MODEL_FOLDER, PREDICTIONS_FILE, RESULT_FILES, SUMMARY_FILE
 from protoadapt.run.embed import embed
 from protoadapt.run.model import Model, load_model
 from protoadapt.run.outputs import output_folder
@@ -40,10 +33,8 @@ from protoadapt.run.summary import Summary, summarise
 class Run:
     """The labels of a target, and the model that gave them. `adapt` and `load` make one."""
 
-    def __init__(
-        self, model: Model, files: Mapping[str, Callable[[], bytes]], inputs: Iterable[Path] = ()
-    ) -> None:
-        """`files` give the content of each result file on demand. `inputs` are never written over."""
+    def __init__(self, model: Model, files: dict[str, Callable], inputs: Iterable[Path] = ()) -> None:
+        """`files` give the bytes of each result file on demand. `inputs` are never written over."""
         self.model, self._files, self._inputs = model, files, [path.absolute() for path in inputs]
 
     @cached_property
@@ -124,34 +115,25 @@ def adapt(
             + (f"{scored:,} with a label to score." if scored else "unlabelled.")
         )
         task = own_task(*embed([sources, targets], chosen, chosen.view_pairs * how.uses_views))
-    if len(task.source_classes) < 2:
-        raise InputError(
-            f"only one source class, {task.source_classes[0].item()!r}, has images that can be read"
-        )
-    model, seen = _fitted(how, task, classes, chosen)
-    estimator = model.estimator
-    groups = getattr(estimator, "unknown_groups_", None)
-    table = prediction_table(
-        task.target, task.target_rows, estimator.transduction_, estimator.confidence_, groups
-    )
-    names = [[part.name for part in side] for side in (sources, targets)]
+    if len(present := task.source_classes.tolist()) < 2:
+        raise InputError(f"only one source class, {present[0]!r}, has images that can be read")
+    model, seen = _fitted(how, task, {label: classes[label] for label in present}, chosen)
+    fitted, rows = model.estimator, task.target_rows
+    groups = getattr(fitted, "unknown_groups_", None)
+    table = prediction_table(task.target, rows, fitted.transduction_, fitted.confidence_, groups)
+    names, start = [[part.name for part in side] for side in (sources, targets)], Path.cwd()
     summary = summarise(names, model, *seen, table, notes)
     for warning in summary.warnings:
         warn(warning)
-    start = Path.cwd()
 
     @cache  # it takes seconds, and is drawn only for a run that is saved
     def report() -> bytes:
         from protoadapt.run.report import render_report
 
         with elapsed_time("drawing the report"):
-            return render_report(summary, *seen, table.iloc[task.target_rows], start)
+            return render_report(summary, *seen, table.iloc[rows], start)
 
-    files: dict = {
-        PREDICTIONS_FILE: partial(as_csv, table),
-        REPORT_FILE: report,
-        SUMMARY_FILE: summary.as_json,
-    }
+    files: dict = dict(zip(RESULT_FILES, (partial(as_csv, table), report, summary.as_json), strict=True))
     run = Run(model, files, [*map(Path, names[0] + names[1]), *filter(None, [chosen.weights])])
     run.predictions, run.summary = _aligned(table, target), summary
     return run
@@ -177,9 +159,7 @@ def extracted(images: Given, options: Options) -> Samples:
     return embed([parts], options, options.view_pairs)[0]
 
 
-def _fitted(
-    how: Method, task: Task, classes: dict[str, str], options: Options
-) -> tuple[Model, tuple[Samples, Samples]]:
+def _fitted(how: Method, task: Task, classes: dict, options: Options) -> tuple[Model, Sides]:
     """The model, and the source and the target as it sees them."""
     (fit,) = plan_fits([how], [task], "model" if how.tuning or options.keep_fit else "nothing")
     with nullcontext() if how.tuning else elapsed_time(f"adapting with {how.name}"):
@@ -190,8 +170,7 @@ def _fitted(
     if how.tuning:
         seen = replace(seen[0], features=outcome["source"]), replace(seen[1], features=outcome["target"])
         origin, weights = origin | {"weights": outcome["weights_hash"].item()}, fit.weights
-    present = {label: classes[label] for label in task.source_classes.tolist()}
-    return Model(how.name, clone(how.estimator).restore(outcome), present, origin, weights), seen
+    return Model(how.name, clone(how.estimator).restore(outcome), classes, origin, weights), seen
 
 
 def _aligned(table: pd.DataFrame, given: Given) -> pd.DataFrame:

@@ -25,9 +25,8 @@ def embed(
     if images := [part for part in parts if not part.has_features]:
         if "backbone" not in origin and (model or tables):
             remedy = "it can label only such features" if model else "name that backbone with --backbone"
-            raise InputError(
-                f"{'the model' if model else tables[0].name} does not say which backbone made it: {remedy}"
-            )
+            nameless = "the model" if model else tables[0].name
+            raise InputError(f"{nameless} does not say which backbone made it: {remedy}")
         extractor, first = Extractor(recipe, options.pool()), images[0]
         # Whatever does not fit is refused before any long work.
         common_origin([*claims, (first.name, {key: getattr(recipe, key) for key in RECIPE_KEYS})])
@@ -63,11 +62,7 @@ def _pooled(parts: Sequence[Samples], origin: dict[str, Any], with_views: bool) 
     filled = []
     for part in parts:
         if len(parts) > 1:
-            paths = (
-                file if isinstance(file, str) else path
-                for file, path in zip(part.images, part.paths, strict=True)
-            )
-            part = replace(part, paths=np.fromiter(paths, object))
+            part = replace(part, paths=part.file_names())
         features = part.features if part.has_features else np.full((len(part), width), np.nan, np.float32)
         filled.append(replace(part, features=features, views=part.views if with_views else part.views[:, :0]))
     return replace(Samples.joined(filled), origin=origin)

@@ -43,23 +43,18 @@ class Model:
 
     def predict(self, given: Given, options: Options) -> pd.DataFrame:
         parts = read_inputs(given, options.root)
-        parts = [
-            in_source_names(part, self.classes) if options.score else part.relabelled({}) for part in parts
-        ]
+        parts = [in_source_names(part, self.classes, options.score) for part in parts]
         options = options.model_copy(update={"weights": options.weights or self.weights})
         (images,) = embed([parts], options, model=self.origin | {"dimensions": self.estimator.n_features_in_})
         rows = images.readable_rows()
-        found = [
-            self.estimator.predict_with_confidence(images.features[rows[each]]) for each in blocks(len(rows))
-        ]
+        predict = self.estimator.predict_with_confidence
+        found = [predict(images.features[rows[block]]) for block in blocks(len(rows))]
         return prediction_table(images, rows, *map(np.concatenate, zip(*found, strict=True)))
 
     def save(self, folder: Path) -> None:
         state = self.estimator.fitted_state()
         state = {name: value for name, value in sorted(state.items()) if name not in ABOUT_THE_FIT}
-        arrays = {
-            name: each.copy("C") for name, each in state.items() if each.ndim and each.dtype.kind in "biuf"
-        }
+        arrays = {key: each.copy() for key, each in state.items() if each.ndim and each.dtype.kind in "biuf"}
         folder.mkdir()
         (folder / STATE_FILE).write_bytes(safetensors.numpy.save(arrays))
         if self.weights:
@@ -106,9 +101,7 @@ def _restore(folder: Path, saved: dict[str, Any]) -> Model:
         raise InputError(f"{folder / STATE_FILE} is damaged, or belongs to another model")
     if saved.pop("checksum", None) not in (None, fingerprint(saved)):
         raise ValueError(f"{MODEL_FILE} is not as it was saved")
-    state = {
-        name: np.array(each, str if isinstance(each, list) else None) for name, each in saved["state"].items()
-    }
+    state = {key: np.array(each, str if type(each) is list else None) for key, each in saved["state"].items()}
     estimator = estimator_class(saved["method"])(**saved["params"])
     estimator.restore(safetensors.numpy.load_file(folder / STATE_FILE) | state)
     # The first release wrote no checksum, so the classes are held against each other, and against the arrays.

@@ -2,7 +2,8 @@
 
 import io
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -40,37 +41,27 @@ def prediction_table(
 
 def table_scores(table: pd.DataFrame, classes: Collection[str]) -> dict[str, float]:
     """Over the rows that came with a label, and could be read."""
-    rows = table[table["label"] != ""]
-    return (
-        score(rows["true_label"].to_numpy(str), rows["label"].to_numpy(str), classes)
-        if "true_label" in rows
-        else {}
-    )
+    rows = table[table["label"] != ""].reindex(columns=["true_label", "label"], fill_value="")
+    return score(rows["true_label"].to_numpy(str), rows["label"].to_numpy(str), classes)
 
 
 def as_csv(table: pd.DataFrame) -> bytes:
     """A spreadsheet would run a cell that starts like a formula."""
-    guarded = _replaced(table, {name: (f"^{FORMULA_START}", guard) for name, guard in GUARDS.items()})
+    guarded = _replace_in_text(table, lambda guard: (f"^{FORMULA_START}", guard))
     return guarded.to_csv(index=False, float_format="%.4f", lineterminator="\n").encode()
 
 
 def from_csv(content: bytes) -> pd.DataFrame:
     numbers = {"confidence": float, "unknown_group": "Int64"}
-    blanks = {name: [""] for name in numbers}
-    types = dict.fromkeys(GUARDS, str) | numbers
+    types, blanks = dict.fromkeys(GUARDS, str) | numbers, {name: [""] for name in numbers}
     table = pd.read_csv(io.BytesIO(content), dtype=types, na_values=blanks, keep_default_na=False)
-    return _replaced(
-        table, {name: (f"^{re.escape(guard)}{FORMULA_START}", "") for name, guard in GUARDS.items()}
-    )
+    return _replace_in_text(table, lambda guard: (f"^{re.escape(guard)}{FORMULA_START}", ""))
 
 
-def _replaced(table: pd.DataFrame, changes: dict[str, tuple[str, str]]) -> pd.DataFrame:
-    """`changes` has a pattern and its replacement for each column of text."""
-    changed = {
-        name: [
-            cell if cell[:1].isalnum() else re.sub(*change, cell) for cell in table[name].fillna("").map(str)
-        ]
-        for name, change in changes.items()
-        if name in table
-    }
-    return table.assign(**changed)
+def _replace_in_text(table: pd.DataFrame, change: Callable[[str], tuple[str, str]]) -> pd.DataFrame:
+    """`change` gives a pattern and its replacement for a column's guard."""
+    table = table.copy()
+    for name in GUARDS.keys() & set(table):
+        pattern, new = change(GUARDS[name])
+        table[name] = list(map(partial(re.compile(pattern).sub, new), table[name].fillna("").tolist()))
+    return table

@@ -54,15 +54,11 @@ def render_report(
     """`table` has the predictions for the rows of `target`. File names are relative to `start`."""
     labels = table["label"].to_numpy(str)
     answers = np.where(np.isin(target.labels, list(summary.source_counts)), target.labels, UNKNOWN_NAME)
-    rows = table.assign(
-        image=pd.Series(target.images, table.index, object),
-        truth=np.where(labels == answers, "", target.labels),
-    )
+    rows = table.assign(truth=np.where(labels == answers, "", target.labels))
+    rows["image"] = pd.Series(target.images, table.index, object)
     rows = rows.sort_values("confidence", ascending=False, kind="stable")
     galleries, groups = _class_galleries(summary, source, rows), _unknown_galleries(rows)
-    shown = (
-        picture for each in galleries + groups for picture in (each.example, *each.surest, *each.least_sure)
-    )
+    shown = (one for each in galleries + groups for one in (each.example, *each.surest, *each.least_sure))
     images = {id(each): from_folder(start, each.image) for each in shown if each and each.image is not None}
     pool = ThreadPoolExecutor(THREADS)
     try:
@@ -97,14 +93,10 @@ def _class_galleries(summary: Summary, source: Samples, rows: pd.DataFrame) -> l
     names = [name for name, count in summary.target_counts.items() if count]
     each_end = int(np.clip((MAX_THUMBNAILS // max(len(names), 1) - 1) // 2, 1, EACH_END))
     largest = set(sorted(names, key=lambda name: -summary.target_counts[name])[: MAX_THUMBNAILS // 3])
-    examples = {name: row for row, name in enumerate(source.labels.tolist())}
-    of_class = rows.groupby("label")
-    return [
-        _gallery(
-            name, of_class.get_group(name), each_end, Picture(source.images[row], str(source.paths[row]))
-        )
-        for name, row in ((name, examples[name]) for name in names if name in largest)
-    ]
+    row_of = {name: row for row, name in enumerate(source.labels.tolist()) if name in largest}
+    examples = {name: Picture(source.images[row], str(source.paths[row])) for name, row in row_of.items()}
+    of_class = rows.groupby("label").get_group
+    return [_gallery(name, of_class(name), each_end, examples[name]) for name in names if name in largest]
 
 
 def _unknown_galleries(rows: pd.DataFrame) -> list[Gallery]:
@@ -121,10 +113,8 @@ def _unknown_galleries(rows: pd.DataFrame) -> list[Gallery]:
 
 def _gallery(name: str, rows: pd.DataFrame, each_end: int, example: Picture | None = None) -> Gallery:
     surest = min(each_end, (len(rows) + 1) // 2)
-    ends = (
-        end[list(Picture._fields)].to_numpy()
-        for end in (rows.iloc[:surest], rows.iloc[surest:].tail(each_end))
-    )
+    cells = rows[list(Picture._fields)].to_numpy()
+    ends = cells[:surest], cells[surest:][-each_end:]
     return Gallery(name, len(rows), example, *([Picture(*row) for row in end] for end in ends))
 
 

@@ -82,11 +82,10 @@ class FineTuning:
         self.backbone = backbone.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.forward = torch.compile(backbone, mode="reduce-overhead", dynamic=False) if compile else backbone
         random = np.random.default_rng(self.seed)
-        points = torch.from_numpy(
-            starting_points(self.config, unit(source), self.codes, unit(target), random)
-        )
+        points = starting_points(self.config, unit(source), self.codes, unit(target), random)
         trained = _unfreeze(backbone.network, last_blocks)
-        self.trainer = Trainer(self.config, points[None].to(self.device), [(trained, backbone_rate)])
+        stacked = torch.from_numpy(points[None]).to(self.device)
+        self.trainer = Trainer(self.config, stacked, [(trained, backbone_rate)])
 
     def train(self, first_step: int = 0) -> Iterator[int]:
         """Yields the number of steps done, after each."""

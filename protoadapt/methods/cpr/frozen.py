@@ -49,9 +49,7 @@ def train_side_by_side(runs: Sequence[tuple[SimpleNamespace, Problem]]) -> list[
         alike[params, problem.y.max(), banks[key].rows.shape[1]][number] = banks[key]
     trained: dict[int, dict[str, np.ndarray]] = {}
     for group in alike.values():
-        seeded = [
-            (bank, np.random.default_rng(runs[number][0].random_state)) for number, bank in group.items()
-        ]
+        seeded = [(bank, np.random.default_rng(runs[n][0].random_state)) for n, bank in group.items()]
         trainer = _train(runs[min(group)][0], seeded)
         trained |= {number: trainer.trained(run, group[number].axes) for run, number in enumerate(group)}
     return [trained[number] for number in range(len(runs))]
