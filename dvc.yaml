@@ -11,7 +11,7 @@ stages:
   fingerprint:  # exists only for local weights files
     foreach: ${weights}
     do:
-      cmd: python -m stages.watch weights ${key}
+      cmd: python -m stages.manifest weights ${key}
       always_changed: true
       outs:
         - data/own/weights-${key}.json
@@ -19,7 +19,7 @@ stages:
   watch:  # exists only for your own data
     foreach: ${own}
     do:
-      cmd: python -m stages.watch data ${key}
+      cmd: python -m stages.manifest data ${key}
       always_changed: true
       outs:
         - data/own/data-${key}.json
@@ -27,8 +27,8 @@ stages:
   download:
     foreach: ${datasets}
     do:
-      cmd: python -m stages.download ${item}
-      deps: [data/own, stages/download.py,
+      cmd: python -m stages.manifest download ${item}
+      deps: [data/own, stages/manifest.py,
         stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
         protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
         protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,

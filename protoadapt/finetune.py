@@ -32,20 +32,12 @@ REPORT_SECONDS = 10
 
 @dataclass(frozen=True)
 class Job:
-    """
-    Attributes:
-        frozen: the task, with its features before training.
-        pixels: for the source and the target, a file of `decode_once` and their places in it.
-        checkpoint: its name must be a hash of all that decides the result. The curves so far lie beside it.
-        weights: where to save the trained backbone, if anywhere.
-    """
-
     estimator: Any
-    frozen: Problem
+    frozen: Problem  # the task, with its features before training
     tuning: Tuning
-    pixels: tuple[tuple[Path, np.ndarray], ...]
-    checkpoint: Path
-    weights: Path | None = None
+    pixels: tuple[tuple[Path, np.ndarray], ...]  # for each side, a file of `decode_once` and its places in it
+    checkpoint: Path  # named by a hash of all that decides the result; the curves so far lie beside it
+    weights: Path | None = None  # where to save the trained backbone, if anywhere
 
     def run(self) -> dict[str, np.ndarray]:
         """Fits `estimator`. If the backbone is saved, returns its hashes and both sides' new features."""

@@ -36,12 +36,10 @@ Keep = Literal["nothing", "labels", "model"]  # in the store
 
 @dataclass(frozen=True)
 class Fit:
-    """`inputs` is a hash of the task's features and source labels, if the fit is to be kept."""
-
     method: Method
     task: Task
     keep: Keep
-    inputs: str
+    inputs: str  # a hash of the task's features and source labels, if the fit is to be kept
     pixels: tuple[tuple[Path, np.ndarray], ...]  # of each side, for a fine-tuning
 
     @cached_property

@@ -48,17 +48,11 @@ def in_order(
 
 @dataclass(frozen=True)
 class Workers:
-    """Where jobs run. On one type of hardware that never changes a result.
+    """Where jobs run. On one type of hardware that never changes a result."""
 
-    Attributes:
-        count: local processes; 0 is one a core, or one a GPU for jobs that can use one.
-        device: for jobs that run a backbone, which get a GPU each if there are any. Others have `cpu`.
-        ray_address: a Ray cluster to use in place of local processes.
-    """
-
-    count: int = 1
-    device: str = "auto"
-    ray_address: str | None = None
+    count: int = 1  # local processes; 0 is one a core, or one a GPU for jobs that can use one
+    device: str = "auto"  # a job gets a GPU, if there is one, unless this is `cpu`
+    ray_address: str | None = None  # a Ray cluster to use in place of local processes
 
     @property
     def size(self) -> int:

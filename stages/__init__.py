@@ -16,10 +16,6 @@ def stage_of(method: str) -> str:
     return STAGE_OF.get(method, "baselines")
 
 
-def watch_file(kind: str, name: str) -> Path:
-    return Path("data/own", f"{kind}-{name}.json")
-
-
 def features_file(dataset: str) -> Path:
     return Path("data/features", f"{dataset}.npz")
 

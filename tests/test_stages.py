@@ -21,7 +21,7 @@ from protoadapt.methods.cpr.finetuned import FineTuning
 from protoadapt.methods.cpr.training import Trainer
 from protoadapt.run import RUN_FILES
 from protoadapt.tracking import tracker
-from stages import adapt, check, download, evaluate, extract, features_file, predictions, tables, track, watch
+from stages import adapt, check, evaluate, extract, features_file, manifest, predictions, tables, track
 from tests.support import (
     BACKBONE,
     CHECKOUT,
@@ -63,8 +63,8 @@ def run_methods(params, name):
 
 def run_stages(params, name="shop"):
     check.main(params)
-    watch.main(params, "data", name)
-    download.main(params, name)
+    manifest.main(params, "data", name)
+    manifest.main(params, "download", name)
     extract.main(params, name)
     run_methods(params, name)
     predictions.main(params, name)

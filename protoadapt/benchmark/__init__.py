@@ -15,38 +15,24 @@ Curve = dict[str, list[float]]  # "step", and a list of that length for each qua
 
 @dataclass(frozen=True)
 class Result:
-    """
-    Attributes:
-        key: a hash of the params, features, labels and code; equal keys are the same result.
-        origin: the backbone, preprocessing and device behind the features.
-        split: the number of shared, source-only and target-only classes.
-        scores: by task, then by measure, a value a seed, in percent.
-        score_name: what the measure `score` is.
-        curves: by task, averaged over seeds.
-        changes: the params and the settings of the features that are not at their defaults.
-        failures: why a task has no scores.
-        study, variant: which sweep or ablation asked for it, if any.
-        pictures: data for figures.
-    """
-
     dataset: str
     setting: str
     method: str
-    key: str
+    key: str  # a hash of the params, features, labels and code; equal keys are the same result
     data_hash: str
     params: dict[str, Any]
     seeds: list[int]
-    origin: dict[str, Any]
-    split: str
-    scores: dict[str, dict[str, list[float]]]
-    score_name: str
-    curves: dict[str, Curve] = field(default_factory=dict)
-    changes: dict[str, Any] = field(default_factory=dict)
-    failures: dict[str, str] = field(default_factory=dict)
+    origin: dict[str, Any]  # the backbone, preprocessing and device behind the features
+    split: str  # the number of shared, source-only and target-only classes
+    scores: dict[str, dict[str, list[float]]]  # by task, then by measure, a value a seed, in percent
+    score_name: str  # what the measure `score` is
+    curves: dict[str, Curve] = field(default_factory=dict)  # by task, averaged over seeds
+    changes: dict[str, Any] = field(default_factory=dict)  # params and settings not at their defaults
+    failures: dict[str, str] = field(default_factory=dict)  # why a task has no scores
     training: str = "frozen"  # or fine-tuned, of the backbone
-    study: str = ""
+    study: str = ""  # which sweep or ablation asked for it, if any
     variant: str | float = ""
-    pictures: dict[str, Any] = field(default_factory=dict)
+    pictures: dict[str, Any] = field(default_factory=dict)  # data for figures
 
     def measures(self) -> list[str]:
         """Those that every task has, and so can be averaged. A failed task has none."""

@@ -25,14 +25,8 @@ class Plan(NamedTuple):
     wants: Callable[[Result], bool] = lambda result: True
 
 
-class Drawn(NamedTuple):
-    name: str
-    title: str
-    note: str
-    file: Path | None
-
-
-def draw_figures(folder: Path, results: list[Result]) -> Iterator[Drawn]:
+def draw_figures(folder: Path, results: list[Result]) -> Iterator[tuple[Plan, bytes]]:
+    """Each with its picture, which is empty if it was not run, and is also saved in `folder`."""
     for plan in PLANS:
         panels: dict[str, list[Result]] = {}
         for result in results:
@@ -40,7 +34,7 @@ def draw_figures(folder: Path, results: list[Result]) -> Iterator[Drawn]:
                 panels.setdefault(_panel_title(result), []).append(result)
         if not panels:
             advice = f" Add {plan.study} to `studies` in params.yaml." if plan.study else ""
-            yield Drawn(plan.name, plan.title, f"Not run.{advice}", None)
+            yield plan._replace(note=f"Not run.{advice}"), b""
             continue
         columns = len({each.variant for (each,) in panels.values()}) if plan.draw is _map else PANELS_A_ROW
         columns = min(columns, len(panels))
@@ -53,7 +47,7 @@ def draw_figures(folder: Path, results: list[Result]) -> Iterator[Drawn]:
             axes.spines[["top", "right"]].set_visible(False)
             plan.draw(axes, group)
         figure.savefig(file := folder / f"{plan.name}.png", dpi=100, metadata={"Software": None})
-        yield Drawn(plan.name, plan.title, plan.note, file)
+        yield plan, file.read_bytes()
 
 
 def _panel_title(result: Result) -> str:
@@ -68,9 +62,8 @@ def _sweep(label: str, axes: Axes, results: list[Result], log: bool = True) -> N
     for method in methods:
         points = [(each.variant, each.mean(), each.deviation()) for each in results if each.method == method]
         values, means, deviations = np.array(points).T
-        axes.errorbar(
-            values, means, deviations, marker="o", markersize=4, capsize=2, label=DISPLAY_NAMES[method]
-        )
+        style: dict = {"marker": "o", "markersize": 4, "capsize": 2}
+        axes.errorbar(values, means, deviations, label=DISPLAY_NAMES[method], **style)
     if log and values.min() > 0:
         axes.set_xscale("log")
     axes.minorticks_off()
@@ -82,9 +75,8 @@ def _sweep(label: str, axes: Axes, results: list[Result], log: bool = True) -> N
 
 def _rounds(axes: Axes, results: list[Result]) -> None:
     for number, (task, curve) in enumerate(results[0].curves.items()):
-        axes.plot(
-            curve["step"], curve["round_accuracy"], "o-" if number < 10 else "s--", markersize=3, label=task
-        )
+        line = "o-" if number < 10 else "s--"
+        axes.plot(curve["step"], curve["round_accuracy"], line, markersize=3, label=task)
     axes.locator_params(axis="x", integer=True)
     axes.set(xlabel="round", ylabel="accuracy, %")
     axes.legend(fontsize=7, frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
@@ -103,10 +95,7 @@ def _map(axes: Axes, results: list[Result]) -> None:
     picture = results[0].pictures["map"]
     names, codes = np.unique(picture["classes"], return_inverse=True)
     colours = colormaps["tab10" if len(names) <= 11 else "tab20"]
-    shades = [
-        colours(code % colours.N) if name else "black"
-        for name, code in zip(picture["classes"], codes, strict=True)
-    ]
+    shades = [colours(code % colours.N) if names[code] else "black" for code in codes]
     x, y = np.array(picture["points"]).T
     axes.scatter(x, y, c=shades, s=5, linewidths=0)
     axes.set_axis_off()

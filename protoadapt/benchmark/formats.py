@@ -85,10 +85,7 @@ def _write_report(folder: Path, tables: list[Table], results: list[Result]) -> N
     from protoadapt.benchmark.figures import draw_figures  # matplotlib is slow to import
 
     folder.mkdir(parents=True, exist_ok=True)
-    figures = [
-        (drawn, drawn.file and base64.b64encode(drawn.file.read_bytes()).decode())
-        for drawn in draw_figures(folder, results)
-    ]
+    figures = [(plan, base64.b64encode(png).decode()) for plan, png in draw_figures(folder, results)]
     page = Environment(loader=PackageLoader(__package__, "."), autoescape=True).get_template("tables.html")
     rows = [(table, text_rows(table)) for table in tables]
     write_file(folder / "report.html", page.render(tables=rows, figures=figures, legend=LEGEND))

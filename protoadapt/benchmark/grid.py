@@ -26,11 +26,7 @@ MAX_MAP_POINTS = 1500
 
 @dataclass(frozen=True)
 class Grid:
-    """The tasks and seeds of one data set.
-
-    Attributes:
-        changes: the settings of its features that are not at their defaults.
-    """
+    """The tasks and seeds of one data set."""
 
     name: str
     table: Samples
@@ -38,7 +34,7 @@ class Grid:
     seeds: Sequence[int]
     workers: Workers = Workers()
     keep: Keep = "labels"
-    changes: dict[str, Any] = field(default_factory=dict)
+    changes: dict[str, Any] = field(default_factory=dict)  # settings of the features not at their defaults
 
     def plan(self, method: Method, split: Split) -> list[Fit]:
         """By task, then by seed. A method that takes no seed gets one fit a task."""

@@ -15,29 +15,17 @@ COLUMNS = ("paths", "labels", "images", "features", "views", "domains", "problem
 
 @dataclass(frozen=True)
 class Samples:
-    """A row an image. A column that is not known is blank, or has no width.
+    """A row an image. A column that is not known is blank, or has no width."""
 
-    Attributes:
-        paths: (n,) what the user calls each image.
-        labels: (n,) class names; an empty one is an unlabelled row.
-        images: (n,) a file's name, a file's content or a PIL image; None for a row of a feature file.
-        features: (n, d) float32, of the plain view.
-        views: (n, pairs, 2, d) of augmented views: weak at index 0 of the third axis, strong at 1.
-        domains: (n,) in a table that holds a whole data set.
-        problems: (n,) why an image has no features.
-        origin: the backbone, weights, preprocessing and device that made the features, where known.
-        name: the file or folder that it was read from, or a description.
-    """
-
-    paths: np.ndarray
-    labels: np.ndarray
-    images: np.ndarray
-    features: np.ndarray
-    views: np.ndarray
-    domains: np.ndarray
-    problems: np.ndarray
-    origin: dict[str, Any] = field(default_factory=dict)
-    name: str = ""
+    paths: np.ndarray  # (n,) what the user calls each image
+    labels: np.ndarray  # (n,) class names; an empty one is an unlabelled row
+    images: np.ndarray  # (n,) a file's name, a file's content or a PIL image; None in a feature file
+    features: np.ndarray  # (n, d) float32, of the plain view
+    views: np.ndarray  # (n, pairs, 2, d) of augmented views: weak, then strong
+    domains: np.ndarray  # (n,) in a table that holds a whole data set
+    problems: np.ndarray  # (n,) why an image has no features
+    origin: dict[str, Any] = field(default_factory=dict)  # the backbone and preprocessing, where known
+    name: str = ""  # the file or folder that it was read from, or a description
 
     @classmethod
     def of(cls, paths: Iterable[str], labels: Sequence[str] | np.ndarray = (), **columns: Any) -> "Samples":

@@ -58,15 +58,12 @@ class Dataset:
 
     def split_tasks(self, table: Samples, split: Split) -> list[Task]:
         """`table` holds all its domains."""
-        in_source, in_target = (np.isin(table.labels, side) for side in split.sides(table.labels.tolist()))
-        return [
-            Task(
-                self.task_name(source, target),
-                *(table, np.flatnonzero(in_source & (table.domains == source))),
-                *(table, np.flatnonzero(in_target & (table.domains == target))),
-            )
-            for source, target in self.pairs()
-        ]
+        sides = [np.isin(table.labels, classes) for classes in split.sides(table.labels.tolist())]
+        tasks = []
+        for pair in self.pairs():
+            source, target = (np.flatnonzero(sides[n] & (table.domains == pair[n])) for n in (0, 1))
+            tasks.append(Task(self.task_name(*pair), table, source, table, target))
+        return tasks
 
     def limited_to(self, domains: list[str]) -> "Dataset":
         return replace(

@@ -18,18 +18,10 @@ RECIPE_KEYS = ("backbone", "image_size", "crop")
 
 @dataclass(frozen=True)
 class Recipe:
-    """
-    Attributes:
-        backbone: `decaf6`, a key of `TIMM_NAMES`, or any timm name.
-        weights: a local safetensors file to use in place of the published weights.
-        image_size: the side of the square that the backbone sees.
-        crop: resize to 256/224 of that and crop the centre; otherwise resize straight to it.
-    """
-
-    backbone: str = DEFAULT_BACKBONE
-    weights: str | None = None
-    image_size: int = 224
-    crop: bool = True
+    backbone: str = DEFAULT_BACKBONE  # `decaf6`, a key of `TIMM_NAMES`, or any timm name
+    weights: str | None = None  # a local safetensors file, in place of the published weights
+    image_size: int = 224  # the side of the square that the backbone sees
+    crop: bool = True  # resize to 256/224 of that and crop the centre; otherwise resize straight to it
     precision: Literal["auto", "fp32", "bf16"] = "auto"
 
     @property
@@ -39,15 +31,10 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Tuning:
-    """What a fine-tuning needs besides CPR's own params.
-
-    Attributes:
-        options: `backbone_rate`, `last_blocks` (how many to train; 0 is the whole backbone) and `compile`.
-        device, checkpoint_seconds: they change no result.
-    """
+    """What a fine-tuning needs besides CPR's own params. The last two change no result."""
 
     recipe: Recipe
-    options: dict[str, Any]
+    options: dict[str, Any]  # `backbone_rate`, `last_blocks` (how many to train; 0 is all) and `compile`
     flip: bool = True
     device: str = "auto"
     checkpoint_seconds: float = 60

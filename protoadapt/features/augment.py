@@ -23,12 +23,8 @@ def centre_view(images: Tensor, size: int) -> Tensor:
 def weak_view(images: Tensor, draws: np.ndarray, size: int, flip: bool) -> Tensor:
     """A random crop and, if `flip`, a mirror image half of the time."""
     corners = (draws[:, :2] * (images.shape[-1] - size + 1)).astype(int)
-    crops = torch.stack(
-        [
-            image[:, top : top + size, left : left + size]
-            for image, (top, left) in zip(images, corners, strict=True)
-        ]
-    )
+    windows = (np.s_[row, :, top : top + size, left : left + size] for row, (top, left) in enumerate(corners))
+    crops = torch.stack([images[window] for window in windows])
     mirrored = to_device(draws[:, 2] < 0.5 * flip, images.device)
     return torch.where(mirrored[:, None, None, None], crops.flip(-1), crops)
 
@@ -42,9 +38,7 @@ def strong_view(images: Tensor, draws: np.ndarray, size: int, flip: bool) -> Ten
             operation, low, high = OPERATIONS[number]
             members = to_device(np.flatnonzero(chosen == number), images.device)
             amounts = (low + (high - low) * magnitudes[chosen == number]).astype(np.float32)
-            images[members] = operation(
-                images[members], to_device(amounts, images.device)[:, None, None, None]
-            )
+            images[members] = operation(images[members], to_device(amounts, images.device).view(-1, 1, 1, 1))
     return _cut_out(images, to_device(draws[:, 7:9].astype(np.float32), images.device))
 
 

@@ -14,18 +14,12 @@ UNKNOWN_NAME = "unknown"
 
 
 class Method(NamedTuple):
-    """One of them, as a user chose it.
-
-    Attributes:
-        estimator: it is only ever cloned.
-        tuning: how to train the backbone too.
-        changes: the params that are not at their defaults.
-    """
+    """One of them, as a user chose it."""
 
     name: str
-    estimator: "Adapter"
-    tuning: "Tuning | None" = None
-    changes: dict[str, Any] = {}  # noqa: RUF012
+    estimator: "Adapter"  # it is only ever cloned
+    tuning: "Tuning | None" = None  # how to train the backbone too
+    changes: dict[str, Any] = {}  # noqa: RUF012 - the params that are not at their defaults
 
     @property
     def uses_views(self) -> bool:

@@ -26,16 +26,13 @@ class AnnealedSGD:
         loss.backward()
         with torch.no_grad():
             for (parameters, rate), velocities in zip(self.groups, self.velocities, strict=True):
-                gradients = [
-                    torch.zeros_like(each) if each.grad is None else each.grad for each in parameters
-                ]
+                gradients = [torch.zeros_like(one) if one.grad is None else one.grad for one in parameters]
                 torch._foreach_add_(gradients, parameters, alpha=WEIGHT_DECAY)
                 torch._foreach_mul_(velocities, MOMENTUM)
                 torch._foreach_add_(velocities, gradients)
                 torch._foreach_add_(gradients, velocities, alpha=MOMENTUM)
-                torch._foreach_add_(
-                    parameters, gradients, alpha=-rate * (1 + 10 * step / self.steps) ** -0.75
-                )
+                annealing = (1 + 10 * step / self.steps) ** -0.75
+                torch._foreach_add_(parameters, gradients, alpha=-rate * annealing)
                 for each in parameters:
                     each.grad = None
 
@@ -44,6 +41,5 @@ def balanced_draws(codes: np.ndarray, shape: tuple[int, ...], random: np.random.
     """Row numbers, every class being equally likely."""
     sizes = np.bincount(codes)
     classes = random.integers(len(sizes), size=shape)
-    return np.argsort(codes, kind="stable")[
-        (sizes.cumsum() - sizes)[classes] + random.integers(sizes[classes])
-    ]
+    places = (sizes.cumsum() - sizes)[classes] + random.integers(sizes[classes])
+    return np.argsort(codes, kind="stable")[places]

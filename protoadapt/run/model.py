@@ -28,18 +28,11 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Model:
-    """
-    Attributes:
-        classes: the source classes, and the names that other inputs' labels are matched with.
-        origin: the backbone, hash of its weights and preprocessing; empty for features made elsewhere.
-        weights: the backbone's weights, unless they are the published ones. They are saved with the model.
-    """
-
     method: str
     estimator: Adapter
-    classes: Names
-    origin: dict[str, Any]
-    weights: Path | None = None
+    classes: Names  # the source classes, and the names that other inputs' labels are matched with
+    origin: dict[str, Any]  # the backbone, its weights' hash and preprocessing; empty for foreign features
+    weights: Path | None = None  # the backbone's, unless they are the published ones; saved with the model
 
     def predict(self, given: Given, options: Options) -> pd.DataFrame:
         parts = read_inputs(given, options.root)

@@ -37,30 +37,21 @@ SAMPLE_ROWS = 4000
 
 @dataclass(frozen=True)
 class Summary:
-    """
-    Attributes:
-        source_counts, target_counts: images by source class; for the target, as labelled by the method.
-        absent_classes: source classes that the method finds missing from the target.
-        scores: in percent, over the `scored` target images that came with a label.
-        warnings: why the result looks degenerate, if it does.
-        notes: what was assumed or left out while the inputs were read.
-    """
-
     sources: list[str]
     target: str
     method: str
     params: dict[str, Any]
     origin: dict[str, Any]
-    source_counts: dict[str, int]
-    target_counts: dict[str, int]
+    source_counts: dict[str, int]  # images by class
+    target_counts: dict[str, int]  # as labelled by the method
     can_reject: bool
     unknown: int
     unreadable: int
-    absent_classes: list[str]
-    scored: int
-    scores: dict[str, float]
-    warnings: list[str]
-    notes: list[str]
+    absent_classes: list[str]  # source classes that the method finds missing from the target
+    scored: int  # target images that came with a label
+    scores: dict[str, float]  # in percent, over those
+    warnings: list[str]  # why the result looks degenerate, if it does
+    notes: list[str]  # what was assumed or left out while the inputs were read
 
     @property
     def labelled(self) -> int:

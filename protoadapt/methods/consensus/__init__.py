@@ -161,10 +161,8 @@ class Consensus(Adapter):
         groups[rejected] = 0
         if not unknown_anchors.any():
             return groups
-        anchors, of_anchor = (
-            self.anchors_[unknown_anchors],
-            candidate_classes(smooth[unknown_anchors], random),
-        )
+        anchors = self.anchors_[unknown_anchors]
+        of_anchor = candidate_classes(smooth[unknown_anchors], random)
         for block in blocks(len(rejected)):
             closest, _ = nearest(self._embed(target[rejected[block]]), anchors, 1)
             groups[rejected[block]] = of_anchor[closest[:, 0]]

@@ -86,12 +86,9 @@ class Trainer:
 
         target, entropy = consistency, torch.zeros_like(consistency)  # Eq. 14
         if step >= config.warmup:
-            known, unknown = (
-                losses.with_strong_views(selected, *both.nearest.chunk(2, -1))
-                for selected in losses.select(
-                    weak, self.rho_c, self.rho_o, config.threshold_criterion, config.consistency_criterion
-                )
-            )
+            criteria = config.threshold_criterion, config.consistency_criterion
+            selected = losses.select(weak, self.rho_c, self.rho_o, *criteria)
+            known, unknown = (losses.with_strong_views(each, *both.nearest.chunk(2, -1)) for each in selected)
             entropy = losses.weighted_entropy(log_pc, known, unknown)
             _, to_reciprocals = losses.distances(target_logits)
             open_space = losses.open_space(to_reciprocals, both.nearest * known, self.margin)
