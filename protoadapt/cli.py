@@ -171,7 +171,7 @@ def log_command(run: RunFolder) -> None:
 
     The store is MLFLOW_TRACKING_URI, or else mlflow.db in the current folder.
     """
-    from protoadapt.run.mlflow_model import log_run
+    from protoadapt.workflow.mlflow_model import log_run
 
     tracking_uri, model_uri = log_run(run)
     store = f" in {tracking_uri}" if tracking_uri.startswith("sqlite:") else ""

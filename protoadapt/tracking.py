@@ -71,13 +71,14 @@ class Tracker:
         )
         for path in artifacts:
             self.client.log_artifact(run_id, str(path))
+        self.client.update_run(run_id, name=name)
         if model:
             mlflow.set_tracking_uri(self.client.tracking_uri)
             with mlflow.start_run(run_id):  # which ends the run, so the tag must be set within
                 model_uri = mlflow.pyfunc.log_model(name="model", **model).model_uri
                 mlflow.set_tag(MODEL_URI_TAG, model_uri)
-        self.client.update_run(run_id, name=name)
-        self.client.set_terminated(run_id)
+        else:
+            self.client.set_terminated(run_id)
         self.logged += 1
         return model_uri
 

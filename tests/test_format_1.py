@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -48,6 +49,12 @@ def test_a_model_with_no_checksum_is_still_found_damaged(method, classes, state,
     file.write_text(json.dumps(saved))
     with pytest.raises(InputError, match="is damaged"):
         protoadapt.load(tmp_path / "run")
+
+
+def test_the_loader_that_its_mlflow_models_name():
+    model = import_module("protoadapt.workflow.mlflow_model")._load_pyfunc(str(STORED / "consensus/model"))
+    found = model.predict(read_features(STORED / "later.npz").features)
+    assert found["label"].tolist() == pd.read_csv(STORED / "consensus/later.csv", dtype=str)["label"].tolist()
 
 
 def test_feature_files():

@@ -15,8 +15,8 @@ import pandas as pd
 import pytest
 
 from protoadapt.errors import InputError
-from protoadapt.run.mlflow_model import MlflowModel
-from protoadapt.tracking import tracker
+from protoadapt.tracking import MlflowException, tracker
+from protoadapt.workflow.mlflow_model import MlflowModel
 from tests.support import blobs, write_blobs
 
 ADAPT = "adapt s.npz t.npz --out run --method ncp"
@@ -140,11 +140,11 @@ def request(model, **columns):
 def test_a_served_model_takes_contents_and_opens_no_path(model, monkeypatch):
     red, blue = (Path(f"target/{name}/0.png").read_bytes() for name in ("red", "blue"))
     assert request(model, image=[base64.b64encode(red).decode(), blue]) == ["red", "blue"]
-    with pytest.raises(InputError, match="opens no path"):
+    with pytest.raises(MlflowException, match="opens no path"):
         request(model, path=["target/red/0.png"])
     assert model.predict({"path": "target/red/0.png"})["label"].tolist() == ["red"]  # its own user may
     monkeypatch.setitem(sys.modules, "gunicorn", sys)  # which answers on the main thread
-    with pytest.raises(InputError, match="opens no path"):
+    with pytest.raises(MlflowException, match="opens no path"):
         model.predict({"path": "target/red/0.png"})
 
 
@@ -153,7 +153,7 @@ def test_a_served_model_opens_only_what_is_below_its_folder(model, monkeypatch):
     Path("target/link.png").symlink_to("../source/red/0.png")
     assert request(model, path=["red/0.png", str(Path("target/blue/0.png").absolute())]) == ["red", "blue"]
     for path in ("../source/red/0.png", str(Path("source/red/0.png").absolute()), "link.png", "../none.png"):
-        with pytest.raises(InputError, match="is outside the folder"):
+        with pytest.raises(MlflowException, match="is outside the folder"):
             request(model, path=[path])
 
 

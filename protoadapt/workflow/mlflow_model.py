@@ -1,4 +1,7 @@
-"""A run's model as an MLflow `python_function`: logged with the run, and loaded through `_load_pyfunc`."""
+"""A run's model as an MLflow `python_function`: logged with the run, and loaded through `_load_pyfunc`.
+
+Every logged model names this module as its loader, so it must never move.
+"""
 
 import base64
 import os
@@ -17,6 +20,7 @@ from protoadapt.hashing import file_hash, fingerprint
 from protoadapt.run import MODEL_FOLDER, RESULT_FILES, RUN_FILES
 from protoadapt.run.api import load
 from protoadapt.scores import score_name
+from protoadapt.tracking import MlflowException, tracker
 
 # What serving imports. The package itself is not on PyPI, so its code is stored with the model.
 REQUIREMENTS = (
@@ -26,11 +30,11 @@ REQUIREMENTS = (
 FOLDER_VARIABLE = "PROTOADAPT_IMAGE_FOLDER"
 SERVERS = {"uvicorn", "gunicorn", "mlserver", "waitress", "uwsgi"}
 
+_refusal = MlflowException.invalid_parameter_value  # the only kind whose message a server passes on
+
 
 def log_run(folder: Path) -> tuple[str, str]:
     """The tracking URI and the model's URI. A run whose files are all logged already is not logged again."""
-    from protoadapt.tracking import tracker  # slow to import
-
     run = load(folder)
     with tempfile.TemporaryDirectory() as scratch, tracker() as mlflow:
         run.save(copy := Path(scratch))  # which leaves the user's own files behind
@@ -85,11 +89,11 @@ def _allowed_files(paths: list[str]) -> list[str]:
         folder = Path(given).resolve()
         files = [(folder / path).resolve() for path in paths]
         if outside := [row for row, file in enumerate(files) if not file.is_relative_to(folder)]:
-            raise InputError(f"{paths[outside[0]]} is outside the folder that {FOLDER_VARIABLE} names")
+            raise _refusal(f"{paths[outside[0]]} is outside the folder that {FOLDER_VARIABLE} names")
         return [str(file) for file in files]
     # A server answers on another thread, or is one of these. If in doubt, the files stay closed.
     if threading.current_thread() is not threading.main_thread() or SERVERS & sys.modules.keys():
-        raise InputError(
+        raise _refusal(
             f"a served model opens no path; send a column called image, in base64, or set {FOLDER_VARIABLE}"
         )
     return paths
