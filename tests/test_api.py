@@ -79,6 +79,13 @@ def test_images_in_memory_are_pictured_and_left_as_they_were():
     assert [image.size for image in images[:2]] == [(800, 800), (20, 20)]
 
 
+def test_an_image_that_was_closed_unread_is_called_so(run):
+    with Image.open("target/red/0.png") as image:
+        pass
+    with pytest.raises(InputError, match=r"0\.png: it was closed"):
+        run.predict(image)
+
+
 def test_labels_line_up_with_the_rows_of_a_filtered_table(run):
     table = frame_of("target").sample(frac=1, random_state=0).iloc[2:]
     for found in (protoadapt.adapt("source", table, method="ncp", **TINY).predictions, run.predict(table)):

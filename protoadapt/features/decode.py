@@ -74,7 +74,8 @@ def open_rgb(file: AnyImage, side: int) -> Image.Image:
         raise InputError("it is not an image") from error
     except Exception as error:  # decoders fail in many ways on damaged files, and one file must not end a run
         cause = getattr(error, "strerror", None) or " ".join(str(error).split())
-        raise InputError(cause or "it is damaged") from error
+        guess = "it was closed before it was loaded" if isinstance(file, Image.Image) else "it is damaged"
+        raise InputError(cause or guess) from error
 
 
 def _open(file: str | bytes) -> Image.Image:
