@@ -33,7 +33,8 @@ def test_the_python_examples_run(page, tiny, tmp_path, monkeypatch):
 def test_links(page):
     for link in re.findall(r"\]\((?!http)([^)]+)\)", page.read_text("utf-8")):
         name, _, anchor = link.partition("#")
-        assert (file := page.parent / (name or page.name)).exists(), link
+        file = page.parent / (name or page.name)
+        assert file.exists(), link
         if anchor:
             titles = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles], (
