@@ -86,13 +86,18 @@ class Job:
                 saved_at = time.monotonic()
 
 
+def require_images(*parts: Samples) -> None:
+    for part in parts:
+        if any(image is None for image in part.images):
+            raise InputError(f"fine-tuning needs images, but {part.name} holds features")
+
+
 def decode_once(samples: Samples, side: int) -> tuple[Path, np.ndarray]:
     """A `.npy` file in the store, (distinct images, side, side, 3), and each readable row's place in it.
 
     The file's name is a hash of the images and the size, whatever their order.
     """
-    if any(image is None for image in samples.images):
-        raise InputError(f"fine-tuning needs images, but {samples.name} holds only features")
+    require_images(samples)
     rows, places = samples.readable_rows(), np.zeros(len(samples), int)
     hashes = [image_hash(image) for image in samples.images[rows]]
     distinct, first, places[rows] = np.unique(hashes, return_index=True, return_inverse=True)

@@ -21,7 +21,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.utils.file_utils import local_file_uri_to_path
-from sqlalchemy import URL, make_url
+from sqlalchemy import make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from protoadapt.errors import InputError
@@ -108,7 +108,7 @@ def tracker() -> Iterator[Tracker]:
     store = project_path(make_url(uri).database or "").absolute() if uri.startswith("sqlite:") else None
     with FileLock(project_path(f"{STORE_FILE}.lock")):
         try:
-            client = MlflowClient(_open_store(store) if store else _without_credentials(uri))
+            client = MlflowClient(_open_store(uri, store) if store else _without_credentials(uri))
             yield Tracker(client, _experiment(client, store))
         except (MlflowException, SQLAlchemyError, ImportError) as error:
             cause = str(InputError(str(error).replace(uri, uri.rpartition("@")[2])))  # before it is cut short
@@ -128,11 +128,11 @@ def _without_credentials(uri: str) -> str:
     return uri
 
 
-def _open_store(store: Path) -> str:
+def _open_store(uri: str, store: Path) -> str:
     """Its URI. A new one is made aside, since MLflow cannot resume its migrations after a kill."""
 
     def uri_of(path: Path) -> str:
-        return URL.create("sqlite", database=str(path)).render_as_string()
+        return make_url(uri).set(database=str(path)).render_as_string()
 
     if not store.exists():
         with atomic_path(store) as partial:

@@ -214,3 +214,9 @@ def test_a_fine_tuned_model_carries_its_backbone(shell, tiny, store):
     assert "mode of cpr" in shell.fails("adapt source target --out other --finetune --method spl", tiny)
     shell.succeeds("extract target --out target.npz", tiny)
     assert "needs images" in shell.fails("adapt source target.npz --out other --finetune", tiny)
+
+
+def test_fine_tuning_refuses_a_feature_file_by_name_before_it_extracts(shell, tiny, computed):
+    shell.succeeds("extract source --out more.npz", tiny)
+    assert "but more.npz holds" in shell.fails("adapt source more.npz target --out run --finetune", tiny)
+    assert len(computed) == 24

@@ -64,6 +64,15 @@ def test_a_run_is_logged_again_only_if_one_of_its_files_changed(shell, features)
     assert not list(Path("mlartifacts").rglob("*.pkl"))
 
 
+def test_a_sqlite_address_keeps_its_options(shell, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", "sqlite:///runs.db?timeout=30")
+    monkeypatch.setattr("protoadapt.tracking._experiment", lambda *_: "0")
+    monkeypatch.setattr("protoadapt.tracking.MlflowClient", str)
+    Path("runs.db").touch()
+    with tracker() as mlflow:
+        assert mlflow.client == f"sqlite:///{Path('runs.db').absolute()}?timeout=30"
+
+
 def test_a_project_can_have_any_name_and_be_moved(shell, features, tmp_path, monkeypatch):
     import mlflow
 

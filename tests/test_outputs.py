@@ -85,6 +85,13 @@ def test_what_was_changed_by_hand_is_kept_aside(shell, name):
     assert len(read_rows("run/predictions.csv")) == 6
 
 
+def test_a_folder_that_only_looks_like_a_killed_runs_is_left_alone(shell):
+    Path("run/.download.partial").mkdir(parents=True)
+    Path("run/.download.partial/half").write_text("mine")
+    shell.succeeds(ADAPT, "--method ncp")
+    assert [file.read_text() for file in Path("run/.download.partial").iterdir()] == ["mine"]
+
+
 def test_a_run_with_no_checksums_is_replaced_but_for_its_labels(shell):
     shell.succeeds(ADAPT, "--method ncp")
     summary = json.loads(Path("run/summary.json").read_bytes())

@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from protoadapt import fit
 from protoadapt.config import load_params
 from protoadapt.data import Samples
 from protoadapt.data.feature_files import write_features
+from protoadapt.data.inputs import read_inputs
 from protoadapt.errors import InputError, TrainingError
 from protoadapt.methods.cpr import frozen
 from protoadapt.methods.cpr.finetuned import FineTuning
@@ -146,6 +148,24 @@ def test_a_fine_tuning_runs_once_and_gives_the_commands_model(shell, tiny, fits_
     next(store.glob("fits/*.safetensors")).write_bytes(b"damaged")
     shell.succeeds("adapt source target --out run --finetune -S steps=12 -S warmup=10 -S batch_size=8", tiny)
     assert run_files("run") == run_files("data/predictions/shop/closed-cpr") and len(fits_made) == 2
+
+
+def test_a_data_set_of_the_catalogue_is_fine_tuned_on_each_tasks_own_images(shell, tiny, monkeypatch):
+    table = replace(
+        Samples.joined(read_inputs(["source", "target"])), domains=np.repeat(["printed", "handwritten"], 24)
+    )
+    monkeypatch.setattr(extract, "obtain", lambda _: table)
+    params = declare({}, datasets=["digits"], methods=["cpr"], seeds=[0])
+    params.finetune.enabled, params.finetune.steps, params.cpr["batch_size"] = True, 12, 8
+    check.main(params)
+    extract.main(params, "digits")
+    run_methods(params, "digits")
+    rows = read_rows("metrics/tasks.csv")
+    assert [(row["task"], row["training"]) for row in rows] == [("P-H", "fine-tuned"), ("H-P", "fine-tuned")]
+    # Every image is right or rejected, which it would not be under another image's label.
+    assert [float(row["score"]) + float(row["unknown_share"]) for row in rows] == pytest.approx(
+        [100, 100], abs=0.02
+    )
 
 
 def test_a_fine_tuning_is_watched_stopped_and_resumed_as_one_mlflow_run(shell, tiny, monkeypatch, caplog):

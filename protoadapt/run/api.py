@@ -19,6 +19,7 @@ from protoadapt.data.inputs import Given, read_inputs
 from protoadapt.data.sides import read_sides
 from protoadapt.data.tasks import Sides, Task, own_task
 from protoadapt.errors import InputError, TrainingError
+from protoadapt.finetune import require_images
 from protoadapt.fit import plan_fits, run_fits
 from protoadapt.messages import announce, collected_notes, counted, elapsed_time, warn
 from protoadapt.methods import Method
@@ -106,6 +107,8 @@ def adapt(
     how = choose_method(name, params, chosen, finetune, allow_unknown, seed)
     with collected_notes() as notes:
         sources, targets, classes = read_sides(source, target, chosen.root, chosen.score)
+        if finetune:
+            require_images(*sources, *targets)
         source_rows, target_rows = (sum(map(len, side)) for side in (sources, targets))
         how.estimator.check_size(source_rows, target_rows)
         scored = sum(np.count_nonzero(part.labels) for part in targets)

@@ -17,6 +17,7 @@ from protoadapt.run import MODEL_FOLDER, PREDICTIONS_FILE, RUN_FILES, SUMMARY_FI
 from protoadapt.storage import read_json, read_or_empty, write_json
 
 OVERWRITE = "pass --overwrite (in Python, overwrite=True)"
+SCRATCH_PREFIX = ".protoadapt-"  # so that a folder of the user's is never taken for a killed run's
 JOURNAL = "incoming.json"  # in a scratch folder, while its files are being moved into place
 
 
@@ -33,7 +34,7 @@ def check_output_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> N
     if out.exists() and not out.is_dir():
         raise InputError(f"--out must name a folder, but {out} is a file")
     _require_writable(out.absolute())
-    for scratch in out.glob(".*.partial"):
+    for scratch in out.glob(f"{SCRATCH_PREFIX}*.partial"):
         with suppress(Timeout, OSError):
             with FileLock(scratch / "lock", timeout=0):
                 pass  # so its run was killed
@@ -55,7 +56,7 @@ def output_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> Iterato
             if not out.exists():
                 out.mkdir(parents=True)
                 finally_.callback(_remove_if_empty, out)
-            scratch = Path(tempfile.mkdtemp(".partial", ".", out))
+            scratch = Path(tempfile.mkdtemp(".partial", SCRATCH_PREFIX, out))
             finally_.callback(_abandon, scratch)
             finally_.enter_context(FileLock(scratch / "lock"))
             (fresh := scratch / "new").mkdir()

@@ -69,7 +69,8 @@ class MlflowModel:
         columns = getattr(model_input, "columns", ())
         given: Any
         if "image" in columns:
-            given = [each if type(each) is bytes else base64.b64decode(each) for each in model_input["image"]]
+            contents = model_input["image"]
+            given = [each if isinstance(each, bytes) else base64.b64decode(each) for each in contents]
         elif "path" in columns:
             given = pd.DataFrame({"path": _allowed_files(model_input["path"].astype(str).tolist())})
         else:
