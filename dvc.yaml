@@ -55,7 +55,8 @@ stages:
     matrix:
       dataset: ${datasets}
     cmd: python -m stages.adapt mncp ${item.dataset}
-    deps: &of_a_method ["data/features/${item.dataset}.npz", stages/adapt.py, stages/extract.py,
+    deps: &of_a_method ["data/features/${item.dataset}.npz", "data/manifests/${item.dataset}.json",
+      stages/adapt.py, stages/extract.py,
       stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
       protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
       protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
@@ -79,7 +80,8 @@ stages:
     matrix:
       dataset: ${datasets}
     cmd: python -m stages.adapt baselines ${item.dataset}
-    deps: &of_any_method ["data/features/${item.dataset}.npz", data/params/baselines.json, stages/adapt.py, stages/extract.py,
+    deps: &of_any_method ["data/features/${item.dataset}.npz", "data/manifests/${item.dataset}.json",
+      data/params/baselines.json, stages/adapt.py, stages/extract.py,
       stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
       protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
       protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,

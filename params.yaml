@@ -12,6 +12,7 @@ methods: [nn, ncp, mncp, cpr, spl, threshold, consensus]
 seeds: [0, 1, 2]  # or how many
 
 # Your own data, to name in `datasets`: {shop: {source: catalogue_photos, target: shop_camera}}
+# `classes` describes the source's classes, or stands in for it: {pets: {classes: [cat, dog], target: pets}}
 own: {}
 # Limit a data set to some domains: {office_caltech10_decaf6: [dslr, webcam]}
 domains: {}
@@ -19,13 +20,14 @@ domains: {}
 # {office31: {open: {shared: 10, target_only: 21}}}
 splits: {}
 
-# resnet50, decaf6, dinov2-small, dinov2-base, or any timm name. Published features ignore it.
+# resnet50, decaf6, dinov2-small, dinov2-base, siglip-base, any timm name,
+# or a Hugging Face model by its name or folder. Published features ignore it.
 backbone: resnet50
 # Local weights in place of the published ones: {resnet50: path/to/model.safetensors}
 weights: {}
 features:
-  image_size: 224  # pixels that the backbone sees
-  crop: true  # resize to 256 and crop the centre; false resizes straight to image_size
+  image_size: null  # pixels that the backbone sees; null is a Hugging Face model's own, otherwise 224
+  crop: null  # true crops the centre, false keeps the edges; null is a Hugging Face model's own, otherwise true
   precision: auto  # fp32, bf16, or auto: bf16 where the hardware has it
   view_pairs: 1  # weak and strong views an image, for CPR; 0 perturbs the features instead
 
@@ -62,11 +64,21 @@ finetune:
 
 consensus:
   allow_unknown: true  # false if every target image belongs to a source class
-  clusterings: 16  # that vote on what is unknown
-  rounds: 10  # of easy-to-hard self-training
-  neighbours: 8  # that each target row is averaged with
   dimensions: 256  # of the joint PCA
   max_anchors: 5000  # rows of each domain to adapt on; the others follow their nearest anchors
+  copy_distance: 0.05  # rows closer than this share of the squared distance within a class count once
+  neighbours: 12  # that each target row is averaged with
+  sharpness: 4.0  # how fast a link weakens as a neighbour falls behind the closest
+  own_weight: 0.4  # of a row itself, beside its neighbours
+  rounds: 4  # of easy-to-hard self-training
+  inertia: 0.3  # how far the shift is held to its first estimate, which uses no labels
+  size_weight: 0.35  # of the class sizes in a score
+  evenness: 0.75  # class sizes more even than this are evened out; others are believed
+  name_weight: 0.09  # of a fully trusted class name in a score
+  temperature: 0.08  # the difference of cosines that makes one class e times as likely as another
+  reach: 20  # how many links the evidence for a class travels
+  stray_match: 0.55  # a later row is unknown if all it matches is under this share of the usual match
+  clusterings: 16  # groupings of the unknown rows that are tried
 
 jda:
   dimensions: 30  # of the subspace

@@ -1,15 +1,18 @@
-"""Seeded tasks with awkward class splits, sizes and shifts, drawn from the real data."""
+"""Seeded tasks with awkward class splits, sizes and copies, drawn from the real data."""
 
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from itertools import combinations, cycle, islice, permutations
+from string import ascii_lowercase
 from typing import NamedTuple
 
 import numpy as np
 
 from perf.common import real_table, real_tasks
-from perf.shifts import shifted_features
+from protoadapt.data.catalogue import catalogue
 from protoadapt.features import Recipe
+from protoadapt.features.extractor import Extractor
+from protoadapt.features.words import Words, word_vectors
 from protoadapt.fit import problem_of
 
 
@@ -18,6 +21,7 @@ class Case(NamedTuple):
     labels: np.ndarray
     target: np.ndarray
     truth: np.ndarray
+    words: Words | None = None
 
     @property
     def is_new(self) -> np.ndarray:
@@ -26,7 +30,20 @@ class Case(NamedTuple):
     def only(
         self, source: np.ndarray | slice = slice(None), target: np.ndarray | slice = slice(None)
     ) -> "Case":
-        return Case(self.source[source], self.labels[source], self.target[target], self.truth[target])
+        return Case(
+            self.source[source], self.labels[source], self.target[target], self.truth[target], self.words
+        )
+
+    def from_names_alone(self) -> "Case":
+        assert self.words, "this backbone has no text tower"
+        return self._replace(source=self.words.name_vectors(self.labels), labels=np.unique(self.labels))
+
+    def texts(self) -> dict[str, np.ndarray | None]:
+        """The further arguments of `Consensus.fit`."""
+        return {
+            "name_vectors": self.words and self.words.name_vectors(self.labels),
+            "noun_vectors": self.words and self.words.noun_vectors,
+        }
 
 
 Change = Callable[[Case, np.random.Generator], Case]
@@ -42,8 +59,15 @@ class Table(NamedTuple):
 def table_of(name: str, backbone: str) -> Table:
     if name in MANY_CLASSES:
         return MANY_CLASSES[name](table_of("office31", backbone))
-    found = shifted_features(Recipe(backbone)) if name == "shifts" else real_table(name, backbone)
+    found = real_table(name, backbone)
     return Table(found.features, found.labels, found.domains)
+
+
+@cache
+def words_of(name: str, backbone: str) -> Words | None:
+    if name in MANY_CLASSES or catalogue()[name].kind == "features":
+        return None
+    return word_vectors(np.unique(table_of(name, backbone).labels).tolist(), Extractor(Recipe(backbone)))
 
 
 def shuffled_copies(table: Table, copies: int = 5, each: int = 25) -> Table:
@@ -77,7 +101,7 @@ MANY_CLASSES: dict[str, Callable[[Table], Table]] = {
 
 def standard(name: str, setting: str, backbone: str, seed: int) -> Iterator[Case]:
     return (
-        Case(*problem_of(task, with_views=False)[:3], task.truth)
+        Case(*problem_of(task, with_views=False)[:3], task.truth, words_of(name, backbone))
         for task in real_tasks(name, setting, 0, backbone)
     )
 
@@ -86,7 +110,8 @@ def drawn(
     name: str, split: tuple[int, int, int], count: int, backbone: str, seed: int, change: Change | None = None
 ) -> Iterator[Case]:
     """`count` tasks that take the pairs of domains in turn. Each draws its own shared and private classes."""
-    table, random = table_of(name, backbone), np.random.default_rng([seed, *split])
+    table = table_of(name, backbone)
+    random, changing = np.random.default_rng([seed, *split]), np.random.default_rng(seed)
     for source, target in islice(cycle(permutations(np.unique(table.domains), 2)), count):
         shared, source_only, target_only, _ = np.split(
             random.permutation(np.unique(table.labels)), np.cumsum(split)
@@ -94,7 +119,8 @@ def drawn(
         first = (table.domains == source) & np.isin(table.labels, [*shared, *source_only])
         second = (table.domains == target) & np.isin(table.labels, [*shared, *target_only])
         case = Case(table.features[first], table.labels[first], table.features[second], table.labels[second])
-        yield change(case, random) if change else case
+        case = case._replace(words=words_of(name, backbone))
+        yield change(case, changing) if change else case
 
 
 def few_sources(each: int, case: Case, random: np.random.Generator) -> Case:
@@ -103,6 +129,40 @@ def few_sources(each: int, case: Case, random: np.random.Generator) -> Case:
 
 def small_target(size: int, case: Case, random: np.random.Generator) -> Case:
     return case.only(target=random.permutation(len(case.truth))[:size])
+
+
+def two_classes(case: Case, random: np.random.Generator) -> Case:
+    """The source keeps two of the shared classes, and the target its share of new rows."""
+    kept = random.permutation(np.intersect1d(case.labels, case.truth))[:2]
+    old = np.flatnonzero(np.isin(case.truth, kept))
+    new = np.flatnonzero(case.is_new)
+    new = new[: -(-len(new) * len(old) // (~case.is_new).sum())]
+    return case.only(np.isin(case.labels, kept), np.append(old, new))
+
+
+def side_by_side(cases: list[Case], random: np.random.Generator) -> Case:
+    """One task with the classes of all, which are kept apart by shuffling each one's features."""
+    orders = [random.permutation(case.source.shape[1]) for case in cases]
+    parts = [
+        (
+            case.source[:, order],
+            np.char.add(case.labels, tag),
+            case.target[:, order],
+            np.char.add(case.truth, tag),
+        )
+        for case, order, tag in zip(cases, orders, ascii_lowercase, strict=False)
+    ]
+    source, labels, target, truth = map(np.concatenate, zip(*parts, strict=True))
+    joined = Case(source, labels, target, truth)
+    if not (words := cases[0].words):
+        return joined
+    by_class = {
+        name + tag: vector[order]
+        for case, order, tag in zip(cases, orders, ascii_lowercase, strict=False)
+        for name, vector in (case.words or words).by_class.items()
+    }
+    nouns = np.vstack([words.noun_vectors[:, order] for order in orders])
+    return joined._replace(words=Words(by_class, words.nouns * len(orders), nouns))
 
 
 def long_tailed(case: Case, random: np.random.Generator) -> Case:
@@ -118,6 +178,19 @@ def unknown_share(share: float, case: Case, random: np.random.Generator) -> Case
     new, old = (random.permutation(np.flatnonzero(rows)) for rows in (case.is_new, ~case.is_new))
     total = min(len(new) / share, len(old) / (1 - share))
     return case.only(target=np.append(new[: round(total * share)], old[: round(total * (1 - share))]))
+
+
+def repeated(times: int, noise: float, case: Case, random: np.random.Generator) -> Case:
+    """`noise` is a share of each feature's deviation."""
+    case = case.only(target=np.repeat(np.arange(len(case.truth)), times))
+    errors = noise * case.target.std(axis=0) * random.standard_normal(case.target.shape, np.float32)
+    return case._replace(target=case.target + errors)
+
+
+def crowded(case: Case, random: np.random.Generator) -> Case:
+    """One class has 90 images, or all that there are, and each of the others 4."""
+    sizes = iter(random.permutation([90] + [4] * (len(set(case.truth)) - 1)))
+    return case.only(target=_of_each_class(case.truth, lambda _: next(sizes), random))
 
 
 def _of_each_class(labels: np.ndarray, size: Callable[[int], int], random: np.random.Generator) -> np.ndarray:
@@ -147,13 +220,8 @@ SUITES: dict[str, dict[str, Callable[[str, int], Iterator[Case]]]] = {
             "office_caltech10_surf": ("closed",),
         }.items()
         for setting in settings
-    },
-    "shifts": {
-        "large shifts, universal 3/2/2": partial(drawn, "shifts", (3, 2, 2), 24),
-        "large shifts, open 4/0/3": partial(drawn, "shifts", (4, 0, 3), 24),
-        "large shifts, closed 7/0/0": partial(drawn, "shifts", (7, 0, 0), 12),
-        "SURF, universal 4/3/3": partial(drawn, "office_caltech10_surf", (4, 3, 3), 12),
-    },
+    }
+    | {"SURF, universal 4/3/3": partial(drawn, "office_caltech10_surf", (4, 3, 3), 12)},
     "stress": {
         "2 classes, closed": office((2, 0, 0), 12),
         "2 classes and 3 new": office((2, 0, 3), 12),
@@ -168,6 +236,9 @@ SUITES: dict[str, dict[str, Callable[[str, int], Iterator[Case]]]] = {
         "1 source image a class, closed": office(CLOSED, 6, change=partial(few_sources, 1)),
         "target of 20 images, closed": office(CLOSED, 24, change=partial(small_target, 20)),
         "target of 20 images, universal": office(UNIVERSAL, 24, change=partial(small_target, 20)),
+        "one crowded class": office((10, 0, 0), 24, change=crowded),
+        "no copies, universal": office(UNIVERSAL, 6),
+        "each image six times, with noise, universal": office(UNIVERSAL, 6, change=partial(repeated, 6, 0.1)),
         "target of one class": office((1, 9, 0), 12),
         **{
             f"{share:.0%} unknown": office((10, 5, 16), 12, change=partial(unknown_share, share))

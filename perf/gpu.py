@@ -31,6 +31,7 @@ from protoadapt.data.public_sets import obtain
 from protoadapt.data.tasks import Task
 from protoadapt.features import TIMM_NAMES, Recipe, Tuning
 from protoadapt.features.extractor import Extractor
+from protoadapt.features.framing import framing_of
 from protoadapt.fit import Fit, plan_fits, run_fits
 from protoadapt.hardware import choose_device, repeatable
 from protoadapt.methods import Method
@@ -59,7 +60,7 @@ def plain_steps(task: Task, setup: Tuning, steps: int) -> Iterator[None]:
     """fp32, with PIL augmentation in `DataLoader` workers on every core."""
     size, device = setup.recipe.image_size, setup.device
     weak = [
-        transforms.Resize((setup.recipe.uncropped_size,) * 2),
+        transforms.Resize((framing_of(setup.recipe).uncropped_size,) * 2),
         transforms.RandomCrop(size),
         transforms.RandomHorizontalFlip(),
     ]

@@ -35,14 +35,14 @@ def openvino_timer(files: list[str], backbone: str, precision: str, batch: int) 
         "INFERENCE_PRECISION_HINT": precision.replace("fp", "f"),
     }
     compiled, own = openvino.compile_model(model, "CPU", settings), threading.local()
+    margin = 16 if Recipe(backbone).crop else 0
 
     def start() -> None:
         own.request = compiled.create_infer_request()
 
     def run(group: list[str]) -> None:
-        own.request.infer(
-            np.stack([load_square(file, 256)[16:240, 16:240] for file in group]).transpose(0, 3, 1, 2)
-        )
+        images = np.stack([load_square(file, 224 + 2 * margin) for file in group])
+        own.request.infer(images[:, margin : margin + 224, margin : margin + 224].transpose(0, 3, 1, 2))
 
     def rate() -> float:
         groups = [files[first : first + batch] for first in range(0, len(files) - batch + 1, batch)]
@@ -55,7 +55,7 @@ def openvino_timer(files: list[str], backbone: str, precision: str, batch: int) 
 
 def main() -> None:
     print_heading("Extraction beside OpenVINO, the best of three passes taken in turns")
-    for backbone, every in {"resnet50": 24, "dinov2-small": 48}.items():
+    for backbone, every in {"resnet50": 24, "dinov2-small": 48, "siglip-base": 48}.items():
         files = files_of(office31_sample(every))
         precision = choose_precision("auto", torch.device("cpu"))
         timers = {

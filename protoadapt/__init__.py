@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from protoadapt.errors import InputError  # noqa: F401
     from protoadapt.run.api import Run, adapt, extract, load  # noqa: F401
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = list(METHODS.values())  # `load` and `extract` would shadow too much
 
 _MODULE_OF = {name: f"methods.{method}" for method, name in METHODS.items()} | {"InputError": "errors"}

@@ -16,7 +16,7 @@ from protoadapt.methods import METHODS, UNKNOWN_NAME
 from protoadapt.run import DEFAULT_METHOD, MODEL_FOLDER, PREDICTIONS_FILE, REPORT_FILE
 
 app = typer.Typer(
-    help="Label images from a new domain, given labelled images from another.",
+    help="Label images from a new domain, given labelled images from another, or just the class names.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -24,14 +24,24 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 
-BACKBONES = f"resnet50, dinov2-small, dinov2-base, decaf6 or any timm name.  [default: {DEFAULT_BACKBONE}]"
+BACKBONES = (
+    "siglip-base, dinov2-small, dinov2-base, resnet50, decaf6, any timm name, or a Hugging Face vision or "
+    f"CLIP-like model by its name or folder.  [default: {DEFAULT_BACKBONE}]"
+)
+OWN = "a Hugging Face model's own, otherwise"
 FINETUNE = "Train the backbone too, with cpr and by default resnet50. Wants a GPU."
 UNKNOWNS = "Turn off if every target image is of a source class.  [default: allow, if the method can]"
+CLASSES = (
+    "Class names, separated by commas, or a file with one a line. Each may be described: 'punchers: a hole "
+    "punch'. With no SOURCE, TARGET is labelled by these alone; with one, they describe its classes."
+)
+SOURCES = "Class folders, lists or features. With --classes, there may be none."
+MAX_GROUPS_SHOWN = 5
 SETTING = "A param of the method: -S k=3."
 BackboneName = Annotated[str | None, Option(help=BACKBONES)]
 Weights = Annotated[Path | None, Option(help="A .safetensors file in place of the published weights.")]
-ImageSize = Annotated[int | None, Option(help="Pixels that the backbone sees.  [default: 224]")]
-Crop = Annotated[bool | None, Option("--crop/--no-crop", help="Cut 1/16 off each edge.  [default: crop]")]
+ImageSize = Annotated[int | None, Option(help=f"Pixels that the backbone sees.  [default: {OWN} 224]")]
+Crop = Annotated[bool | None, Option("--crop/--no-crop", help=f"Cut off the edges.  [default: {OWN} crop]")]
 Precision = Annotated[str, Option(help="fp32, bf16, or auto: bf16 where the hardware has it.")]
 Device = Annotated[str, Option(help="cpu, cuda, cuda:1, or auto: CUDA when present.")]
 ViewPairs = Annotated[int, Option(help="Weak and strong augmented views an image, for cpr.")]
@@ -59,9 +69,11 @@ def _before_any_command(version: Version = False) -> None:
 @app.command("adapt")
 def adapt_command(
     context: Context,
-    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Class folders, lists or features.")],
+    sources: Annotated[list[Path] | None, Argument(metavar="SOURCE", help=SOURCES)] = None,
+    *,
     target: Annotated[Path, Argument(metavar="TARGET", help="What to label. Any labels are only scored.")],
     out: Annotated[Path, Option(help="The folder for the predictions, the report and the model.")],
+    classes: Annotated[str | None, Option(metavar="NAMES|FILE", help=CLASSES)] = None,
     method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.  [default: {DEFAULT_METHOD}]")] = None,
     finetune: Annotated[bool, Option("--finetune", help=FINETUNE)] = False,
     allow_unknown: Annotated[bool | None, Option("--allow-unknown/--no-allow-unknown", help=UNKNOWNS)] = None,
@@ -84,16 +96,19 @@ def adapt_command(
     """Label TARGET, and write a report and a reusable model.
 
     \b
-    Example: protoadapt adapt catalogue_photos/ shop_camera/ --out run/
+    Examples: protoadapt adapt catalogue_photos/ shop_camera/ --out run/
+              protoadapt adapt --classes cat,dog pets/ --out run/
     """
     from protoadapt.run.outputs import check_output_folder
 
-    check_output_folder(out, overwrite, [*sources, target, *filter(None, [weights])])  # before any long work
+    inputs = [*(sources or ()), target, *filter(None, [weights])]
+    check_output_folder(out, overwrite, inputs)  # before any long work
     options = _options(context, "sources", "target", "settings", "mlflow")
-    run = protoadapt.adapt(sources, target, params=_params(settings or []), **options)
+    run = protoadapt.adapt(sources or None, target, params=_params(settings or []), **options)
     run.save(out, overwrite)
     summary = run.summary
     _show_labels(run.predictions, summary.scores)
+    _show_groups(summary.groups)
     if summary.absent_classes:
         print(f"Absent from the target: {some(summary.absent_classes, 10)}.")
     print(f"Wrote {out / PREDICTIONS_FILE}, {out / REPORT_FILE} and {out / MODEL_FOLDER}.")
@@ -107,6 +122,9 @@ def predict_command(
     run: RunFolder,
     images: Annotated[list[Path], Argument(metavar="IMAGES...", help="Folders, images, lists or features.")],
     out: Annotated[Path, Option(help="The .csv file to write.")],
+    backbone: Annotated[
+        str | None, Option(help="A folder that holds the model's Hugging Face backbone.")
+    ] = None,
     weights: Weights = None,
     precision: Precision = "auto",
     device: Device = "auto",
@@ -206,3 +224,13 @@ def _show_labels(table: Any, scores: dict[str, float]) -> None:
     print(f"Labelled {counted(count, 'image')}{share}.")
     if titled := [f"{title} {value:.1f}%" for title, value in score_titles(scores).items()]:
         print(f"Against their own labels: {', '.join(titled)}.")
+
+
+def _show_groups(groups: list[dict[str, Any]]) -> None:
+    if groups:
+        largest = f"; the {MAX_GROUPS_SHOWN} largest" * (len(groups) > MAX_GROUPS_SHOWN)
+        print(f"The unknowns form {counted(len(groups), 'group')}{largest}:")
+    for group in groups[:MAX_GROUPS_SHOWN]:
+        name = f", perhaps {group['suggested_name']!r}" * bool(group["suggested_name"])
+        size = counted(group["size"], "image")
+        print(f"  group {group['unknown_group']}: {size}{name}, nearest to {group['nearest_class']}")

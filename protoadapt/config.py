@@ -1,6 +1,7 @@
 """One schema for what a user may set, in `params.yaml`, on the command line or as keyword arguments."""
 
 import inspect
+import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
@@ -14,16 +15,18 @@ from pydantic_core import PydanticCustomError
 from protoadapt.benchmark import TABLE_FORMATS
 from protoadapt.benchmark.studies import STUDIES
 from protoadapt.data.catalogue import Dataset, catalogue
+from protoadapt.data.descriptions import GivenClasses
 from protoadapt.data.feature_files import FEATURE_SUFFIXES
 from protoadapt.data.tasks import SETTINGS, Split
 from protoadapt.errors import InputError
-from protoadapt.features import RECIPE_KEYS, Recipe, Tuning
+from protoadapt.features import RECIPE_KEYS, Recipe, Tuning, backbone_name
 from protoadapt.messages import hint
 from protoadapt.methods import METHODS, Method, estimator_class
 from protoadapt.parallel import Workers
 from protoadapt.storage import project_path
 
 PREDICTIONS_FOLDER = Path("data/predictions")
+NAMES_ALONE_METHODS = ("consensus", "ncp")  # the others take it that their source is made of images
 
 Schema = TypeVar("Schema", bound=BaseModel)
 Whole = Annotated[int, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
@@ -49,7 +52,7 @@ class Block(BaseModel):
 
 
 class Features(Block):
-    """What is None follows the feature files or the model, and else the default of `Recipe`."""
+    """What is None follows the feature files or the model, and else the backbone."""
 
     image_size: Annotated[Whole, Field(ge=16, le=2048)] | None = None
     crop: bool | None = None
@@ -74,19 +77,38 @@ class Reading(Block):
 class Options(Features, Compute, Reading):
     """All that `adapt`, `predict` and `extract` take beside their images and the method."""
 
-    backbone: str | None = None
+    backbone: Any = None  # a name, a folder or a `torch.nn.Module`
     weights: Path | None = None
     keep_fit: bool = False
 
+    @pydantic.field_validator("backbone")
+    @classmethod
+    def _is_a_backbone(cls, given: Any) -> Any:
+        if given is None or isinstance(given, str | os.PathLike):
+            return backbone_name(given) if given else None
+        from torch import nn
+
+        if not isinstance(given, nn.Module):
+            raise PydanticCustomError("backbone", "it must be a name, a folder or a PyTorch module")
+        return given
+
+    @property
+    def module(self) -> Any:
+        """The backbone, if it is the user's own."""
+        return None if isinstance(self.backbone, str) else self.backbone
+
     def chosen(self) -> dict[str, Any]:
-        return self.model_dump(include=set(RECIPE_KEYS), exclude_none=True)
+        given = {key: value for key in RECIPE_KEYS if (value := getattr(self, key)) is not None}
+        return given if self.module is None else given | {"backbone": backbone_name(self.module)}
 
     def recipe(self, origin: Mapping[str, Any] = {}) -> Recipe:
+        if self.weights and self.module is not None:
+            raise InputError(f"a module brings its own weights; load {self.weights} into it yourself")
         if self.weights and not self.weights.is_file():
             raise InputError(f"the weights file {self.weights} does not exist")
         fields = {key: origin[key] for key in RECIPE_KEYS if key in origin} | self.chosen()
         weights = str(self.weights.absolute()) if self.weights else None
-        return Recipe(**fields, weights=weights, precision=self.precision)
+        return Recipe(**fields, weights=weights, precision=self.precision, module=self.module)
 
     def pool(self) -> Workers:
         return Workers(self.workers, self.device, self.ray_address)
@@ -181,11 +203,15 @@ class SplitBlock(Block):
 
 
 class OwnData(Reading):
-    source: Annotated[list[Place], Field(min_length=1), OneOrMore]
+    source: Annotated[list[Place], Field(min_length=1), OneOrMore] = []
     target: Place
+    classes: Any = None  # as for `protoadapt.adapt`, and checked as it is read
 
-    def sides(self) -> tuple[list[Path], list[Path]]:
-        return [project_path(path) for path in self.source], [project_path(self.target)]
+    def inputs(self) -> tuple[list[Path] | None, list[Path], GivenClasses | None]:
+        """The source, the target and the classes, as `protoadapt.adapt` takes them."""
+        is_file = isinstance(self.classes, str) and not re.search("[,:]", self.classes)
+        classes = project_path(self.classes) if is_file else self.classes
+        return [project_path(path) for path in self.source] or None, [project_path(self.target)], classes
 
 
 class Params(Block):
@@ -229,14 +255,21 @@ class Params(Block):
             return Options(**values, **dict(self.compute), flip=catalogue()[name].flip)
         if all(path.lower().endswith(FEATURE_SUFFIXES) for path in [*own.source, own.target]):
             values = {"view_pairs": self.features.view_pairs}
-        values |= own.model_dump(exclude={"source", "target"}) | {"root": own.root and project_path(own.root)}
+        values |= own.model_dump(exclude={"source", "target", "classes"}) | {
+            "root": own.root and project_path(own.root)
+        }
         return Options(**values, **dict(self.compute), keep_fit=True)
+
+    def can_run(self, method: str, name: str) -> bool:
+        """Not every method can label a data set that has names alone."""
+        return name not in self.own or bool(self.own[name].source) or method in NAMES_ALONE_METHODS
 
     def feature_changes(self) -> dict[str, Any]:
         """What is not as in the papers."""
         found = self.features.model_dump(exclude_defaults=True, exclude={"precision"})
         found["weights"] = "local" if self.backbone in self.weights else None
-        return {name: value for name, value in found.items() if value != getattr(Recipe, name, None)}
+        papers = Recipe("resnet50").settings()
+        return {name: value for name, value in found.items() if value != papers.get(name)}
 
     def of_method(self, method: str) -> dict[str, Any]:
         """The `params` and `finetune` of `choose_method`, and of `protoadapt.adapt`."""
@@ -270,6 +303,10 @@ def _check_own(params: Params) -> None:
             raise InputError(f"own.{name} has the name of a published data set; choose another")
         if not re.fullmatch(r"\w[\w-]*", name):  # it becomes part of commands and file names
             raise InputError(f"own has {name!r}; a name may hold only letters, digits, _ and -")
+        if not own.source and own.classes is None:
+            raise InputError(f"own.{name} needs a source, or the names of its classes under classes")
+        if name in params.datasets and not any(params.can_run(method, name) for method in params.methods):
+            raise InputError(f"own.{name} has no source, so methods needs {' or '.join(NAMES_ALONE_METHODS)}")
         if name in params.splits:
             raise InputError(f"splits.{name}: your own data is never split, as that would use target labels")
         for path in [*own.source, own.target, *params.weights.values()]:

@@ -14,7 +14,8 @@ from safetensors.numpy import save
 from protoadapt.data import Samples
 from protoadapt.errors import InputError
 from protoadapt.features import Tuning
-from protoadapt.features.decode import DECODING_VERSION, image_hash, load_square
+from protoadapt.features.decode import DECODING_VERSION, image_hash
+from protoadapt.features.framing import Framing, framing_of
 from protoadapt.hashing import file_hash, fingerprint
 from protoadapt.messages import note, progress
 from protoadapt.methods.base import Problem
@@ -62,7 +63,7 @@ class Job:
         keep_freed_memory()
         recipe, device = self.tuning.recipe, choose_device(self.tuning.device)
         source, target = (Pixels(np.load(file, mmap_mode="r"), rows, device) for file, rows in self.pixels)
-        images = DomainPixels(source, target, recipe.image_size, self.tuning.flip)
+        images = DomainPixels(source, target, framing_of(recipe).size, self.tuning.flip)
         bf16 = choose_precision(recipe.precision, device) == "bf16"
         backbone = load_backbone(recipe)
         return FineTuning(self.estimator, self.frozen, images, backbone, bf16, **self.tuning.options)
@@ -92,16 +93,17 @@ def require_images(*parts: Samples) -> None:
             raise InputError(f"fine-tuning needs images, but {part.name} holds features")
 
 
-def decode_once(samples: Samples, side: int) -> tuple[Path, np.ndarray]:
+def decode_once(samples: Samples, framing: Framing) -> tuple[Path, np.ndarray]:
     """A `.npy` file in the store, (distinct images, side, side, 3), and each readable row's place in it.
 
-    The file's name is a hash of the images and the size, whatever their order.
+    The file's name is a hash of the images and the framing, whatever their order.
     """
     require_images(samples)
     rows, places = samples.readable_rows(), np.zeros(len(samples), int)
     hashes = [image_hash(image) for image in samples.images[rows]]
     distinct, first, places[rows] = np.unique(hashes, return_index=True, return_inverse=True)
-    path = store_folder("pixels") / f"{fingerprint(distinct, side, DECODING_VERSION)}.npy"
+    side = framing.uncropped_size
+    path = store_folder("pixels") / f"{fingerprint(distinct, framing, DECODING_VERSION)}.npy"
     shape = (len(distinct), side, side, 3)
     if path.is_file() and path.stat().st_size > np.prod(shape):
         return path, places
@@ -109,7 +111,7 @@ def decode_once(samples: Samples, side: int) -> tuple[Path, np.ndarray]:
     with atomic_path(path) as fresh, fresh.open("wb") as file, ThreadPoolExecutor(cpu_count()) as pool:
         np.lib.format.write_array_header_1_0(file, {"descr": "|u1", "fortran_order": False, "shape": shape})
         images = samples.images[rows[first]]
-        decoded = in_order(lambda image: pool.submit(load_square, image, side), images, 4 * cpu_count())
+        decoded = in_order(lambda image: pool.submit(framing.square, image, side), images, 4 * cpu_count())
         for image in progress(decoded, "decoding", len(distinct), unit=" images"):
             file.write(image.tobytes())
     return path, places

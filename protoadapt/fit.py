@@ -16,6 +16,8 @@ from threadpoolctl import threadpool_limits
 from protoadapt.data import rows_of
 from protoadapt.data.tasks import Task
 from protoadapt.errors import InputError, TrainingError
+from protoadapt.features.framing import framing_of
+from protoadapt.features.words import Words
 from protoadapt.finetune import Job, decode_once
 from protoadapt.hashing import code_fingerprint, file_hash, fingerprint
 from protoadapt.messages import progress
@@ -27,7 +29,13 @@ from protoadapt.storage import ARRAY_FILE_ERRORS, atomic_path, store_folder
 MAX_GROUP_VALUES = 1 << 28  # features in the tasks that one worker holds at once
 # On one thread a fit's bits do not depend on the cores or the workers. Beyond this, speed matters more.
 MAX_VALUES_FOR_ONE_THREAD = 1 << 26
-TUNING_CODE = ("finetune", "methods.cpr.finetuned", "features.augment", "features.backbones")
+TUNING_CODE = (
+    "finetune",
+    "methods.cpr.finetuned",
+    "features.augment",
+    "features.backbones",
+    "features.towers",
+)
 
 # Fitted attributes, `seconds`, and what a fine-tuning adds to them; or else a `failure`.
 Outcome = dict[str, np.ndarray]
@@ -39,8 +47,9 @@ class Fit:
     method: Method
     task: Task
     keep: Keep
-    inputs: str  # a hash of the task's features and source labels, if the fit is to be kept
+    inputs: str  # a hash of the task's features, source labels and words, if the fit is to be kept
     pixels: tuple[tuple[Path, np.ndarray], ...]  # of each side, for a fine-tuning
+    words: Words | None = None  # for a method that uses names
 
     @cached_property
     def key(self) -> str:
@@ -85,30 +94,38 @@ class Fit:
             return {}
 
 
-def problem_of(task: Task, with_views: bool) -> Problem:
+def problem_of(task: Task, with_views: bool, words: Words | None = None) -> Problem:
     """All that a method sees, which is no target label."""
     source, target = task.source, task.target
     views = rows_of(target.views, task.target_rows) if with_views and target.views.size else None
     X, X_target = rows_of(source.features, task.source_rows), rows_of(target.features, task.target_rows)
-    return Problem(X, source.labels[task.source_rows], X_target, views)
+    problem = Problem(X, source.labels[task.source_rows], X_target, views)
+    if words is None:
+        return problem
+    return problem._replace(
+        name_vectors=words.name_vectors(problem.y.tolist()), noun_vectors=words.noun_vectors
+    )
 
 
-def plan_fits(seeded: Sequence[Method], tasks: Iterable[Task], keep: Keep = "labels") -> list[Fit]:
+def plan_fits(
+    seeded: Sequence[Method], tasks: Iterable[Task], keep: Keep = "labels", words: Words | None = None
+) -> list[Fit]:
     """A fit for each task and each of `seeded`, which is one method with different seeds."""
     first, fits = seeded[0], []
+    words = words if first.estimator.uses_names else None
     decoded: dict[int, tuple[Path, np.ndarray]] = {}
     for task in tasks:
         first.estimator.check_size(len(task.source_rows), len(task.target_rows))
         inputs, pixels = "", []
         if keep != "nothing":
-            problem = problem_of(task, first.uses_views)
+            problem = problem_of(task, first.uses_views, words)
             inputs = fingerprint(*problem._replace(y=problem.y.tolist()))  # whatever the width of its dtype
         if first.tuning:
             for side, rows in ((task.source, task.source_rows), (task.target, task.target_rows)):
                 if id(side) not in decoded:
-                    decoded[id(side)] = decode_once(side, first.tuning.recipe.uncropped_size)
+                    decoded[id(side)] = decode_once(side, framing_of(first.tuning.recipe))
                 pixels.append((decoded[id(side)][0], decoded[id(side)][1][rows]))
-        fits += [Fit(method, task, keep, inputs, tuple(pixels)) for method in seeded]
+        fits += [Fit(method, task, keep, inputs, tuple(pixels), words) for method in seeded]
     return fits
 
 
@@ -146,7 +163,9 @@ def _compute(fits: list[Fit], workers: Workers) -> Iterator[Outcome]:
 
 def _with_problems(group: list[Fit]) -> list[tuple[Adapter, Problem]]:
     tasks = {id(fit.task): fit.task for fit in group}
-    problems = {key: problem_of(task, group[0].method.uses_views) for key, task in tasks.items()}
+    problems = {
+        key: problem_of(task, group[0].method.uses_views, group[0].words) for key, task in tasks.items()
+    }
     return [(clone(fit.method.estimator), problems[id(fit.task)]) for fit in group]
 
 

@@ -20,6 +20,10 @@ def features_file(dataset: str) -> Path:
     return Path("data/features", f"{dataset}.npz")
 
 
+def manifest_file(dataset: str) -> Path:
+    return Path("data/manifests", f"{dataset}.json")
+
+
 def results_file(dataset: str, stage: str) -> Path:
     return Path("data/results", dataset, f"{stage}.json")
 

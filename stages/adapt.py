@@ -10,9 +10,10 @@ from protoadapt.benchmark import Result, write_results
 from protoadapt.benchmark.studies import STUDIES, variants
 from protoadapt.config import Params
 from protoadapt.data.feature_files import read_features
-from protoadapt.data.tasks import CLOSED_SETTINGS, own_task
+from protoadapt.data.tasks import CLOSED_SETTINGS, names_task, own_task
 from protoadapt.methods import Method
-from stages import features_file, results_file, run_stage, stage_of
+from protoadapt.storage import read_json
+from stages import features_file, manifest_file, results_file, run_stage, stage_of
 
 if TYPE_CHECKING:
     from protoadapt.benchmark.grid import Grid
@@ -25,24 +26,33 @@ def main(params: Params, stage: str, name: str) -> None:
 
 
 def open_grid(params: Params, name: str, methods: list[Method]) -> "Grid":
-    # Both are slow to import, and a stage may have no method to run.
+    # These are slow to import, and a stage may have no method to run.
     from protoadapt.benchmark.grid import Grid
+    from protoadapt.run.embed import embed_names
     from stages.extract import table_of
 
     table, options = read_features(features_file(name)), params.options(name)
     if any(method.tuning for method in methods):
         table = replace(table, images=table_of(params, name, with_views=False).images)
     changes = params.feature_changes() if "weights" in table.origin else {}
+    alone = name in params.own and not params.own[name].source
+    uses_names, words = any(method.estimator.uses_names for method in methods), None
+    if alone or uses_names:
+        labels = {"classes": {label: label for label in np.unique(table.labels).tolist()}, "descriptions": {}}
+        named = read_json(manifest_file(name)) if name in params.own else labels
+        words = embed_names(named["classes"], named["descriptions"], table, options, alone, uses_names)
     if name not in params.own:
         tasks_of = partial(params.dataset(name).split_tasks, table)
-        return Grid(name, table, tasks_of, params.seeds, options.pool(), changes=changes)
-    task = own_task(*(table.take(np.flatnonzero(table.domains == side)) for side in ("source", "target")))
+        return Grid(name, table, tasks_of, params.seeds, options.pool(), changes=changes, words=words)
+    source, target = (table.take(np.flatnonzero(table.domains == side)) for side in ("source", "target"))
+    task = names_task(words.by_class, target) if words and alone else own_task(source, target)
     # The models are kept, so that `predictions` finds each fit done.
-    return Grid(name, table, lambda _: [task], params.seeds, options.pool(), "model", changes)
+    return Grid(name, table, lambda _: [task], params.seeds, options.pool(), "model", changes, words)
 
 
 def _methods(params: Params, stage: str, name: str) -> list[Result]:
-    methods = [params.method(method, name) for method in params.methods if stage_of(method) == stage]
+    chosen = (method for method in params.methods if stage_of(method) == stage)
+    methods = [params.method(method, name) for method in chosen if params.can_run(method, name)]
     if not methods:
         return []
     grid, splits = open_grid(params, name, methods), params.class_splits(name)
@@ -56,7 +66,7 @@ def _methods(params: Params, stage: str, name: str) -> list[Result]:
 
 def _study(params: Params, study: str, name: str) -> list[Result]:
     subject, setting = STUDIES[study]
-    if (split := params.class_splits(name).get(setting)) is None:
+    if (split := params.class_splits(name).get(setting)) is None or not params.can_run(subject, name):
         return []
     peers = params.methods if study == "unknown_classes" else []
     methods = [params.method(method, name) for method in dict.fromkeys([subject, *peers])]

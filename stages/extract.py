@@ -8,8 +8,8 @@ from protoadapt.config import Params
 from protoadapt.data import Samples
 from protoadapt.data.feature_files import write_features
 from protoadapt.data.public_sets import obtain
-from protoadapt.data.sides import read_sides
-from protoadapt.run.embed import embed
+from protoadapt.data.sides import read_own
+from protoadapt.run.embed import embed, embed_own
 from protoadapt.storage import read_json
 from stages import VIEWS_FILE, features_file, run_stage
 
@@ -25,9 +25,10 @@ def table_of(params: Params, name: str, with_views: bool) -> Samples:
     if name not in params.own:
         table = obtain(params.dataset(name))
         return table if table.has_features else embed([[table]], options, view_pairs)[0]
-    sources, targets, _ = read_sides(*params.own[name].sides(), options.root, options.score)
-    sides = [side.take(side.readable_rows()) for side in embed([sources, targets], options, view_pairs)]
-    return replace(Samples.joined(sides), domains=np.repeat(["source", "target"], list(map(len, sides))))
+    given = read_own(*params.own[name].inputs(), options.root, options.score)
+    sides = [side.take(side.readable_rows()) for side in embed_own(given, options, view_pairs)]
+    domains = ["source", "target"] if given.sources else ["target"]
+    return replace(Samples.joined(sides), domains=np.repeat(domains, list(map(len, sides))))
 
 
 if __name__ == "__main__":

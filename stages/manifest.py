@@ -9,23 +9,24 @@ from protoadapt.config import Params
 from protoadapt.data.public_sets import obtain
 from protoadapt.hashing import file_hash
 from protoadapt.storage import project_path, read_json, write_json
-from stages import run_stage
+from stages import manifest_file, run_stage
 
 
 def main(params: Params, kind: str, name: str) -> None:
     file = Path("data/own", f"{kind}-{name}.json")
     found: object = None  # data that is declared but not run need not be there
     if kind == "download":
-        file, watched = Path("data/manifests", f"{name}.json"), file.with_stem(f"data-{name}")
+        file, watched = manifest_file(name), file.with_stem(f"data-{name}")
         found = read_json(watched) if name in params.own else obtain(params.dataset(name)).manifest()
     elif kind == "weights":
         found = file_hash(project_path(params.weights[name]))
     elif name in params.datasets:
-        from protoadapt.data.sides import read_sides  # slow to import
+        from protoadapt.data.sides import read_own  # slow to import
 
         options = params.options(name)
-        sources, targets, _ = read_sides(*params.own[name].sides(), options.root, options.score)
-        found = [part.manifest() for part in sources + targets]
+        given = read_own(*params.own[name].inputs(), options.root, options.score)
+        inputs = [part.manifest() for part in given.sources + given.targets]
+        found = {"inputs": inputs, "classes": given.classes, "descriptions": given.descriptions}
     write_json(file, found)
 
 

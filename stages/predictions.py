@@ -20,9 +20,10 @@ def main(params: Params, name: str) -> None:
     if not methods:
         return
     grid = open_grid(params, name, methods)
+    source, target, classes = params.own[name].inputs()
     for method in methods:
         arguments = params.of_method(method.name) | dict(params.options(name))
-        run = adapt(*params.own[name].sides(), method=method.name, seed=params.seeds[0], **arguments)
+        run = adapt(source, target, classes=classes, method=method.name, seed=params.seeds[0], **arguments)
         table = run.predictions.copy()
         if len(fits := grid.plan(method, Split())) > 1:
             by_seed = [outcome["transduction_"] for outcome in run_fits(fits, grid.workers, method.name)]

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
-from tests.support import BACKBONE, IMAGE_SIZE, Shell, write_classes, write_weights
+from tests.support import BACKBONE, IMAGE_SIZE, Shell, write_classes, write_hugging_face_model, write_weights
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
@@ -160,6 +160,12 @@ def tiny(tmp_path, shell, seeded_weights):
 @pytest.fixture(scope="session")
 def seeded_weights(tmp_path_factory):
     return write_weights(tmp_path_factory.mktemp("weights") / "seeded.safetensors")
+
+
+@pytest.fixture(scope="session")
+def tiny_siglip(tmp_path_factory):
+    """The folder of a seeded text-image model with a tokenizer: 32 pixels, 32 features."""
+    return write_hugging_face_model(tmp_path_factory.mktemp("siglip"))
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import csv
 import os
+import string
 import subprocess
 import sys
 from pathlib import Path
@@ -54,6 +55,42 @@ def write_weights(path: Path, seed=0) -> Path:
         torch.manual_seed(seed)
         save_file(timm.create_model(BACKBONE, num_classes=0).state_dict(), path)
     return path
+
+
+def write_hugging_face_model(folder: Path, kind="siglip", seed=0) -> Path:
+    """Tiny and seeded: siglip or clip, with a tokenizer of letters; dinov2; or a vit or resnet classifier."""
+    import torch
+    import transformers as hf
+
+    layers = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
+    vision = layers | {"image_size": IMAGE_SIZE, "patch_size": 8, "initializer_range": 0.2}
+    text = layers | {"vocab_size": 256, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
+    towers = {"vision_config": vision, "text_config": text}
+    whole = {"size": {"height": IMAGE_SIZE, "width": IMAGE_SIZE}}
+    with torch.random.fork_rng():
+        torch.manual_seed(seed)
+        if kind == "siglip":
+            model, processor = hf.SiglipModel(hf.SiglipConfig(**towers)), hf.SiglipImageProcessor(**whole)
+        elif kind == "clip":
+            model = hf.CLIPModel(hf.CLIPConfig(**towers, projection_dim=24))
+            processor = hf.CLIPImageProcessor(size={"shortest_edge": IMAGE_SIZE}, crop_size=IMAGE_SIZE)
+        elif kind == "dinov2":
+            model = hf.Dinov2Model(hf.Dinov2Config(**vision))
+            processor = hf.BitImageProcessor(size={"shortest_edge": 40}, crop_size=IMAGE_SIZE)
+        elif kind == "vit":
+            model = hf.ViTForImageClassification(hf.ViTConfig(**vision))
+            processor = hf.ViTImageProcessor(**whole)
+        else:
+            config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1])
+            model = hf.ResNetForImageClassification(config)
+            processor = hf.ConvNextImageProcessor(size={"shortest_edge": IMAGE_SIZE}, crop_pct=0.8)
+    model.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    if kind in ("siglip", "clip"):
+        letters = [letter + end for letter in string.printable[:94] for end in ("", "</w>")]
+        vocabulary = {token: n for n, token in enumerate(["<|startoftext|>", "<|endoftext|>", *letters])}
+        hf.CLIPTokenizer(vocabulary, []).save_pretrained(folder)
+    return folder
 
 
 def blobs(names, each=12, seed=0, width=16):

@@ -36,7 +36,8 @@ def run():
 
 
 def test_two_folders_give_a_table_of_labels_and_write_nothing(run):
-    assert list(run.predictions) == ["path", "label", "confidence", "unknown_group", "true_label", "problem"]
+    of_groups = ["unknown_group", "suggested_name", "nearest_class"]
+    assert list(run.predictions) == ["path", "label", "confidence", *of_groups, "true_label", "problem"]
     assert run.predictions["path"].tolist() == [
         f"{name}/{n}.png" for name in sorted(COLOURS) for n in range(8)
     ]
@@ -179,7 +180,7 @@ def test_params_are_keywords_and_warnings_are_shown(caplog):
         ("source", "target", {"allow_unknown": "perhaps"}, "allow_unknown is 'perhaps'"),
         ("source", "target", {"seed": -1}, "is -1"),
         ("source", [], {}, "no images were given"),
-        ("source", None, {}, "cannot use a NoneType"),
+        ("source", None, {}, "there is no target"),
         ("source", np.zeros((9, 9, 3), np.uint8), {}, "Image.fromarray"),
         ({"a.png": "cat"}, "target", {}, "cannot use a dict"),
         ("source", pd.DataFrame({"url": ["a.png"]}), {}, "has 1 row and the columns url"),

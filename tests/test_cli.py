@@ -169,7 +169,9 @@ def test_help_loads_nothing_heavy():
         [sys.executable, "-c", script], cwd=CHECKOUT, capture_output=True, text=True
     ).stdout
     assert "--out" in output
-    assert not {"numpy", "torch", "sklearn", "mlflow"} & set(json.loads(output.splitlines()[-1]))
+    assert not {"numpy", "torch", "sklearn", "mlflow", "transformers"} & set(
+        json.loads(output.splitlines()[-1])
+    )
 
 
 def test_version(shell):
@@ -177,8 +179,11 @@ def test_version(shell):
     assert f"## {protoadapt.__version__}\n" in (CHECKOUT / "CHANGELOG.md").read_text(encoding="utf-8")
 
 
-def test_cached_images_need_no_backbone(shell, tiny):
+@pytest.mark.parametrize("library", ["timm", "transformers"])
+def test_cached_images_need_no_backbone(library, shell, tiny, request):
     """Nor does an unreadable image, or one alone."""
+    if library == "transformers":
+        tiny = f"--backbone {request.getfixturevalue('tiny_siglip')} --device cpu"
     Path("target/empty.jpg").touch()
     commands = [
         f"adapt source target --out run --skip-unreadable --overwrite {tiny}",
@@ -189,8 +194,9 @@ def test_cached_images_need_no_backbone(shell, tiny):
     shell.succeeds(commands[0])
     before = results("run")
     script = (
+        "HEAVY = {'torch', 'timm', 'transformers'}; "
         "import sys; from protoadapt.cli import app; [app(each.split(), standalone_mode=False) "
-        "for each in sys.argv[1:]]; sys.exit(' '.join({'torch', 'timm'} & set(sys.modules)) or 0)"
+        "for each in sys.argv[1:]]; sys.exit(' '.join(HEAVY & set(sys.modules)) or 0)"
     )
     ended = python(script, *commands)
     assert (ended.returncode, ended.stdout.count("Wrote")) == (0, 4), ended.stderr

@@ -109,7 +109,7 @@ def test_a_run_has_the_same_bits_alone_and_among_others(shifted_blobs):
     fits = [(CPR(**SHORT, random_state=seed), problem) for problem in problems for seed in range(3)]
     CPR.fit_many(fits)
     for together, problem in fits[::4]:
-        alone = CPR(**together.get_params()).fit(*problem)
+        alone = CPR(**together.get_params()).fit(*problem[:3])
         np.testing.assert_array_equal(alone.points_, together.points_)
         np.testing.assert_array_equal(alone.curves_, together.curves_)
 

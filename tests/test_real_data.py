@@ -9,6 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from perf.cases import SUITES
+from perf.held_out import score_of
 from protoadapt.benchmark.grid import Grid
 from protoadapt.data import Samples
 from protoadapt.data.catalogue import Part, Source, catalogue
@@ -122,7 +124,7 @@ def test_spl_on_office31():
 
 
 @pytest.mark.parametrize(
-    ("setting", "floor"), [("universal", 92), ("open", 93), ("closed", 86), ("partial", 94)]
+    ("setting", "floor"), [("universal", 93), ("open", 93.5), ("closed", 87), ("partial", 95)]
 )
 def test_consensus_on_office31(setting, floor):
     assert run(office31(), "consensus", setting).mean() >= floor
@@ -134,6 +136,17 @@ def test_consensus_finds_two_new_classes_though_half_the_sources_are_absent():
         run(office31(), method, "universal", split).mean() for method in ("consensus", "threshold")
     )
     assert ours > simple - 3
+
+
+def stress_scores(title, method="consensus"):
+    cases = list(SUITES["stress"][title]("resnet50", 0))
+    fits = (estimator_class(method)().fit(*case[:3]) for case in cases)
+    return np.mean([score_of(case, fit.transduction_) for case, fit in zip(cases, fits, strict=True)])
+
+
+@pytest.mark.parametrize("title", ["one crowded class", "target of one class"])
+def test_consensus_is_not_misled_by_uneven_classes(title):
+    assert stress_scores(title) > stress_scores(title, "ncp") - 3
 
 
 @pytest.mark.parametrize(("setting", "floor"), [("universal", 86), ("open", 87)])

@@ -13,6 +13,7 @@ from protoadapt.benchmark import Curve, Result
 from protoadapt.benchmark.mlflow_runs import live_curves
 from protoadapt.data import Samples
 from protoadapt.data.tasks import CLOSED_SETTINGS, Split, Task
+from protoadapt.features.words import Words
 from protoadapt.fit import Fit, Keep, Outcome, plan_fits, run_fits
 from protoadapt.hashing import code_fingerprint, fingerprint
 from protoadapt.messages import warn
@@ -35,12 +36,13 @@ class Grid:
     workers: Workers = Workers()
     keep: Keep = "labels"
     changes: dict[str, Any] = field(default_factory=dict)  # settings of the features not at their defaults
+    words: Words | None = None  # the names of all its classes
 
     def plan(self, method: Method, split: Split) -> list[Fit]:
         """By task, then by seed. A method that takes no seed gets one fit a task."""
         seeded = "random_state" in method.estimator.get_params()
         methods = [method.having(random_state=seed) for seed in self.seeds] if seeded else [method]
-        return plan_fits(methods, self.tasks_of(split), self.keep)
+        return plan_fits(methods, self.tasks_of(split), self.keep, self.words)
 
     def run(self, method: Method, setting: str, split: Split, draw_map: bool = False) -> Result:
         fits, params = self.plan(method, split), method.estimator.get_params()

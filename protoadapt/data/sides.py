@@ -1,12 +1,21 @@
 """A user's sources and target, with their classes matched by name and checked before any long work."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from protoadapt.data import Samples
 from protoadapt.data.class_names import Names, lookalikes, loose_name, match_classes, names_of
+from protoadapt.data.descriptions import (
+    Descriptions,
+    GivenClasses,
+    of_source_classes,
+    read_classes,
+    require_distinct_words,
+)
 from protoadapt.data.folders import class_level
 from protoadapt.data.inputs import Given, read_inputs
 from protoadapt.errors import InputError
@@ -15,6 +24,35 @@ from protoadapt.messages import counted, note, some
 MAX_CLASSES = 5_000
 RESERVED_NAME = "unknown"
 SUBSET_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing", "dev", "eval"}
+
+
+class OwnInputs(NamedTuple):
+    sources: list[Samples]  # none with names alone
+    targets: list[Samples]
+    classes: Names
+    descriptions: Descriptions
+
+
+def read_own(
+    source: Given | None, target: Given, classes: GivenClasses | None, root: Path | None, score: bool
+) -> OwnInputs:
+    """`classes` describes those of the source, or stands in for it."""
+    if source is None and classes is None:
+        raise InputError(
+            "give a labelled source and then the target, or name the classes with --classes cat,dog "
+            "(in Python, classes)"
+        )
+    where, described = read_classes(() if classes is None else classes)
+    if source is not None:
+        sources, targets, names = read_sides(source, target, root, score)
+        described = of_source_classes(where, described, names)
+    else:
+        sources, names = [], {name: name for name in described}
+        _require_few(where, names)
+        _require_unreserved(where, names)
+        require_distinct_words(where, described)
+        targets = [in_source_names(part, names, score) for part in read_inputs(target, root)]
+    return OwnInputs(sources, targets, names, {label: text for label, text in described.items() if text})
 
 
 def read_sides(
@@ -38,7 +76,7 @@ def in_source_names(target: Samples, classes: Names, score: bool) -> Samples:
     names = _class_names(target) if score else {}
     matches = _matches(target, names, classes)
     if matches:
-        _require_few(target, names)
+        _require_few(target.name, names)
         return target.relabelled(_new_classes(names, matches, classes) | matches)
     if len(names) > 1:
         note(
@@ -89,13 +127,8 @@ def _check_class_level(source: Samples) -> None:
 def _add_source(source: Samples, classes: Names) -> Samples:
     """Adds the source's new classes to `classes`."""
     names = _class_names(source)
-    _require_few(source, names)
-    for label in names:
-        if loose_name(label) == RESERVED_NAME:
-            raise InputError(
-                f"{source.name} has a class called {label!r}, which is the label for images of no source "
-                "class; rename it or take it out"
-            )
+    _require_few(source.name, names)
+    _require_unreserved(source.name, names)
     for group in lookalikes(names).values():
         if len(group) > 1:
             note(
@@ -129,6 +162,15 @@ def _class_names(found: Samples) -> Names:
     return names_of(found.paths.tolist(), found.labels.tolist())
 
 
-def _require_few(found: Samples, names: Names) -> None:
+def _require_unreserved(where: str, labels: Iterable[str]) -> None:
+    for label in labels:
+        if loose_name(label) == RESERVED_NAME:
+            raise InputError(
+                f"{where} has a class called {label!r}, which is the label for images of no source "
+                "class; rename it or take it out"
+            )
+
+
+def _require_few(where: str, names: Names) -> None:
     if len(names) > MAX_CLASSES:
-        raise InputError(f"{found.name} has {len(names):,} classes; the limit is {MAX_CLASSES:,}")
+        raise InputError(f"{where} has {len(names):,} classes; the limit is {MAX_CLASSES:,}")

@@ -1,7 +1,7 @@
 """A task: which rows of which tables are the source and the target."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,6 +76,13 @@ class Task:
 def own_task(source: Samples, target: Samples) -> Task:
     """A user's data is never split, and its file names, class folders and order cannot sway a method."""
     return Task("S-T", source, _content_order(source), target, _content_order(target))
+
+
+def names_task(vectors: Mapping[str, np.ndarray], target: Samples) -> Task:
+    """With names alone, the source has a row for each, in sorted order: its text vector."""
+    names = sorted(vectors)
+    source = Samples.of(names, names, features=np.stack([vectors[name] for name in names]))
+    return Task("S-T", source, np.arange(len(names)), target, _content_order(target))
 
 
 def _content_order(samples: Samples) -> np.ndarray:

@@ -10,24 +10,30 @@ from typing import Any
 
 import timm
 import torch
-from timm.layers import GELU, Mlp
+from timm.layers import Mlp
 from timm.models.vision_transformer import Block
 from torch import Tensor, fx, nn
 from torch.fx.experimental.optimization import fuse
 
 from protoadapt.features import winograd
-from protoadapt.features.backbones import Backbone
 from protoadapt.hardware import has_onednn, keep_freed_memory
 
+# Layers go by the names of their classes here, so that a timm network never imports transformers.
+GELUS = {"GELU": "none", "GELUActivation": "none", "GELUTanh": "tanh", "NewGELUActivation": "tanh"}
+PLAIN_MLPS = ("SiglipMLP", "CLIPMLP", "Dinov2MLP", "ViTMLP")  # `fc1`, an activation, `fc2`
 
-def accelerate(backbone: Backbone, device: torch.device, dtype: torch.dtype) -> Backbone:
-    """Changes `backbone` in place; it can no longer be trained."""
-    network = backbone.network.requires_grad_(False)
+
+def accelerate(network: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
+    """Changes `network` in place; it can no longer be trained."""
+    network.requires_grad_(False)
     if isinstance(network, timm.models.ResNet):
         network = fuse(network, inplace=True)  # folds BatchNorm into the convolutions
     blocks = [layer for layer in network.modules() if type(layer) is Block and type(layer.mlp) is Mlp]
     for block in blocks:
         _fold_layer_scales(block)
+    for layer in network.modules():
+        if type(layer) is nn.MultiheadAttention and layer.batch_first:
+            layer.register_forward_pre_hook(_with_tokens_outermost)
     network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
     if device.type == "cpu" and has_onednn():
         keep_freed_memory()
@@ -46,10 +52,9 @@ def accelerate(backbone: Backbone, device: torch.device, dtype: torch.dtype) -> 
                 network.set_submodule(name, StemPool())
         if isinstance(network, fx.GraphModule):
             _absorb_activations(network)
-        for block in () if narrow else blocks:
-            _streamline(block, dtype)
-    backbone.network, backbone.dtype = network, dtype
-    return backbone.to(device)
+        if not narrow:
+            _streamline(network, blocks, dtype)
+    return network
 
 
 def _fold_layer_scales(block: Any) -> None:
@@ -61,12 +66,30 @@ def _fold_layer_scales(block: Any) -> None:
             setattr(block, name, nn.Identity())
 
 
-def _streamline(block: Any, dtype: torch.dtype) -> None:
-    """For a transformer block whose linear layers are packed."""
-    if type(block.mlp.act) in (nn.GELU, GELU) and getattr(block.mlp.act, "approximate", "none") == "none":
-        block.mlp.fc1.activation, block.mlp.act = ("gelu", [], "none"), nn.Identity()
+def _with_tokens_outermost(_: nn.Module, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    """In any other memory order, PyTorch's attention layer copies its frozen weights once for each token."""
+    return *(each.transpose(0, 1).contiguous().transpose(0, 1) for each in inputs[:3]), *inputs[3:]
+
+
+def _streamline(network: nn.Module, blocks: list[Any], dtype: torch.dtype) -> None:
+    """For a transformer whose linear layers are packed. `blocks` are timm's."""
+    mlps: list[Any] = [layer for layer in network.modules() if type(layer).__name__ in PLAIN_MLPS]
+    # timm's tanh form stays apart, so that its cached vectors keep their rounding.
+    for mlp in mlps + [block.mlp for block in blocks if _gelu_form(block.mlp.act) == "none"]:
+        for name, layer in list(mlp.named_children()):
+            if form := _gelu_form(layer):
+                mlp.fc1.activation = ("gelu", [], form)
+                setattr(mlp, name, nn.Identity())
+    # The fused attention has no bf16 products short of AMX.
     if dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported():
-        block.attn.fused_attn = False  # the fused kernel has no bf16 products short of AMX
+        for block in blocks:
+            block.attn.fused_attn = False
+        if use_plain_attention := getattr(network, "use_plain_attention", None):
+            use_plain_attention()
+
+
+def _gelu_form(layer: nn.Module) -> str | None:
+    return layer.approximate if type(layer) is nn.GELU else GELUS.get(type(layer).__name__)
 
 
 class StemPool(nn.Module):
@@ -97,6 +120,8 @@ class PackedConvolution(nn.Module):
     def __init__(self, layer: nn.Conv2d, try_winograd: bool) -> None:
         super().__init__()
         self.weight, self.bias = layer.weight, layer.bias
+        # Some networks work out their own padding from these.
+        self.kernel_size, self.stride, self.dilation = layer.kernel_size, layer.stride, layer.dilation
         self.geometry = (layer.padding, layer.stride, layer.dilation, layer.groups)
         self.try_winograd = try_winograd and self.geometry == ((1, 1), (1, 1), (1, 1), 1)
         self.packed: Tensor | None = None

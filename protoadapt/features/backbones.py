@@ -11,7 +11,9 @@ from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from torch import Tensor, nn
 
 from protoadapt.errors import InputError
-from protoadapt.features import TIMM_NAMES, Recipe
+from protoadapt.features import HUB_NAMES, MODULE_PREFIX, TIMM_NAMES, Recipe, is_hugging_face
+from protoadapt.features.framing import preprocessing_of
+from protoadapt.features.hub import model_config, one_line
 from protoadapt.hashing import fingerprint
 
 
@@ -40,15 +42,76 @@ class Backbone(nn.Module):
         return fingerprint(*(tensor.cpu().numpy() for tensor in self.state_dict().values()))
 
 
+class HuggingFaceBackbone(Backbone):
+    def __init__(self, recipe: Recipe) -> None:
+        from protoadapt.features.towers import ImageTower  # transformers is slow to import
+
+        preprocessing = preprocessing_of(recipe.backbone)
+        super().__init__(ImageTower(recipe, preprocessing))
+        framing = [preprocessing[key] for key in ("margin", "stretch", "resample", "bgr")]
+        self.settings = model_config(recipe.backbone), framing
+
+    def weights_hash(self) -> str:
+        """Whatever the names and the order of the tensors, which releases of transformers change."""
+        hashes = sorted(fingerprint(tensor.cpu().numpy()) for tensor in self.state_dict().values())
+        return fingerprint(hashes, self.settings)
+
+
+class ModuleBackbone(Backbone):
+    """A user's module, run on its own device and in its own dtype. No copy: its hooks may refer to itself."""
+
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__(module)
+        del self.network  # out of the reach of `to` and `eval`
+        self.layers, self.tensors = list(module.modules()), [*module.parameters(), *module.buffers()]
+        self.like = next((each for each in self.tensors if each.is_floating_point()), self.scale)
+
+    def forward(self, images: Tensor) -> Tensor:
+        module, modes = self.layers[0], [layer.training for layer in self.layers]
+        in_bf16 = torch.autocast(self.like.device.type, torch.bfloat16, self.dtype == torch.bfloat16)
+        try:
+            # Whatever it keeps from inference mode could not be trained with later.
+            with torch.inference_mode(False), torch.no_grad(), in_bf16:
+                pixels = torch.addcmul(self.shift, images.float(), self.scale).to(self.like).contiguous()
+                module.eval()
+                rows = module(pixels)
+        except Exception as error:
+            shape = tuple(images.shape)
+            raise InputError(f"the backbone module fails on pixels {shape}: {one_line(error)}") from error
+        finally:
+            for layer, mode in zip(self.layers, modes, strict=True):  # a parent comes before its parts
+                layer.train(mode)
+        if not isinstance(rows, Tensor) or rows.ndim < 2 or rows.shape[:2].numel() != rows.numel():
+            found = tuple(rows.shape) if isinstance(rows, Tensor) else f"a {type(rows).__name__}"
+            raise InputError(f"the backbone module must return a tensor (images, features), not {found}")
+        if len(rows) != len(pixels) or not rows.isfinite().all():
+            raise InputError("the backbone module must return one row an image, with no NaN or infinity")
+        return rows.flatten(1).to(torch.float32, copy=True)  # it may write into the same tensor again
+
+    def weights_hash(self) -> str:
+        return fingerprint([fingerprint(each.detach().float().cpu().numpy()) for each in self.tensors])
+
+
 def load_backbone(recipe: Recipe) -> Backbone:
+    if recipe.module is not None:
+        return ModuleBackbone(recipe.module)
+    if recipe.backbone.startswith(MODULE_PREFIX):
+        raise InputError(
+            f"these features came from your own {recipe.backbone.removeprefix(MODULE_PREFIX)} module, which "
+            "is never saved. Pass it again, in Python: run.predict(images, backbone=module)"
+        )
+    if is_hugging_face(recipe.backbone):
+        return HuggingFaceBackbone(recipe).eval()
     if recipe.backbone not in (*TIMM_NAMES, "decaf6") and not timm.is_model(recipe.backbone):
-        choices = ", ".join(TIMM_NAMES)
-        raise InputError(f"unknown backbone {recipe.backbone!r}; use {choices}, decaf6 or a timm name")
+        raise InputError(
+            f"unknown backbone {recipe.backbone!r}; use {', '.join(HUB_NAMES | TIMM_NAMES)}, decaf6, a timm "
+            "name, a Hugging Face name (owner/model), or a folder with a config.json"
+        )
     try:
         network = _decaf6(recipe) if recipe.backbone == "decaf6" else _timm_network(recipe)
     except Exception as error:  # the hub's HTTP client has its own exception types
         raise InputError(
-            f"cannot load the backbone {recipe.backbone} ({' '.join(str(error).split())[:300]}). "
+            f"cannot load the backbone {recipe.backbone} ({one_line(error)}). "
             "Without a connection, give its weights as a local .safetensors file."
         ) from error
     if recipe.weights:

@@ -1,4 +1,4 @@
-"""Feature vectors by image hash, in write-once shards that any number of runs can share."""
+"""Vectors by the hash of an image or a text, in write-once shards that any number of runs can share."""
 
 import time
 from collections.abc import Collection, Iterator
@@ -18,12 +18,12 @@ MAX_UNSAVED_SECONDS = 5
 
 
 class ImageView(NamedTuple):
-    kind: str  # plain, weak or strong
+    kind: str  # plain, weak or strong; or text
     number: int = 0
     flip: bool = False
 
 
-PLAIN = ImageView("plain")
+PLAIN, TEXT = ImageView("plain"), ImageView("text")
 
 
 class Missing(NamedTuple):
@@ -38,7 +38,7 @@ class FeatureCache:
     """The vectors of one view, of one origin."""
 
     def __init__(self, origin: dict[str, Any], view: ImageView) -> None:
-        key = fingerprint(origin, view, DECODING_VERSION, view != PLAIN and AUGMENTATION_VERSION)
+        key = fingerprint(origin, view, DECODING_VERSION, view not in (PLAIN, TEXT) and AUGMENTATION_VERSION)
         self._folder = store_folder(f"features/v{FORMAT_VERSION}-{key}")
         self._unsaved: dict[str, np.ndarray] = {}
         self._saved_at = time.monotonic()
@@ -68,3 +68,13 @@ class FeatureCache:
             hashes, vectors = np.array(list(unsaved), "S"), np.stack(list(unsaved.values()))
             with atomic_path(self._folder / f"{fingerprint(list(unsaved))}.npz") as partial:
                 np.savez(partial, hashes=hashes, vectors=vectors)
+
+
+class NoCache(FeatureCache):
+    """For a user's module: no hash covers all that its code may depend on."""
+
+    def find(self, hashes: Collection[str]) -> Iterator[tuple[str, np.ndarray]]:
+        return iter(())
+
+    def save(self) -> None:
+        self._unsaved = {}

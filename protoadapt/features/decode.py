@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 
 from protoadapt.errors import InputError
 from protoadapt.hashing import file_hash
@@ -52,9 +52,12 @@ def from_folder(folder: Path, file: AnyImage) -> AnyImage:
     return str(folder / file) if isinstance(file, str) else file
 
 
-def load_square(file: AnyImage, side: int) -> np.ndarray:
-    """(side, side, 3) uint8: the whole image, stretched to a square."""
-    return np.array(open_rgb(file, side).resize((side, side), Image.Resampling.BILINEAR))
+def load_square(
+    file: AnyImage, side: int, resample: int = Image.Resampling.BILINEAR, stretch: bool = True
+) -> np.ndarray:
+    """(side, side, 3) uint8: the whole image stretched to a square, or else its central square."""
+    resize = Image.Image.resize if stretch else ImageOps.fit
+    return np.array(resize(open_rgb(file, side), (side, side), resample))
 
 
 def open_rgb(file: AnyImage, side: int) -> Image.Image:

@@ -2,8 +2,9 @@
 
 import math
 import tempfile
-from collections.abc import Iterator
-from dataclasses import asdict, replace
+import uuid
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cache, cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
@@ -13,9 +14,12 @@ import numpy as np
 
 from protoadapt.data import Samples
 from protoadapt.errors import InputError
-from protoadapt.features import Recipe
-from protoadapt.features.cache import PLAIN, FeatureCache, ImageView, Missing
+from protoadapt.features import Recipe, is_hugging_face
+from protoadapt.features.cache import PLAIN, FeatureCache, ImageView, Missing, NoCache
 from protoadapt.features.decode import from_folder, image_hash, open_rgb
+from protoadapt.features.framing import framing_of
+from protoadapt.features.hub import files_stamp
+from protoadapt.features.texts import TextEmbedder
 from protoadapt.hashing import file_hash, fingerprint
 from protoadapt.messages import counted, note, progress
 from protoadapt.parallel import Workers
@@ -37,21 +41,43 @@ class Extractor:
     """Keeps the cache here. On Ray or several GPUs, workers that see the same files compute what it lacks."""
 
     def __init__(self, recipe: Recipe, workers: Workers = Workers()) -> None:
-        self.recipe, self.workers = recipe, workers
-        weights = recipe.weights and _weights_file_hash(recipe.weights)
-        libraries = [_version("timm"), _version("torchvision")]  # which say what a backbone's name stands for
-        self._identity = fingerprint(asdict(recipe) | {"weights": weights}, workers.device, libraries)
-        self._memo = store_folder("features") / f"origin-{self._identity}.json"
+        self._asked, self._is_cached = recipe, recipe.module is None
+        self.workers = workers if self._is_cached else Workers(device=workers.device)  # a module stays here
+        self._weights = recipe.weights and _weights_file_hash(recipe.weights)
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        """With the backbone's own size and crop, where none was asked for."""
+        framing = framing_of(self._asked)
+        return replace(self._asked, image_size=framing.size, crop=framing.crop)
 
     @cached_property
     def origin(self) -> dict[str, Any]:
         """That of the last extraction by this recipe, until something has to be computed."""
         return read_or_empty(self._memo) or self._true_origin
 
+    def has_weights(self, weights_hash: str) -> bool:
+        """Whether an origin's hash is that of this backbone. Only the first answer loads it."""
+        if self.origin != read_or_empty(self._memo):
+            write_json(self._memo, self.origin)
+        return self.origin["weights"] == weights_hash
+
+    @cached_property
+    def text_embedder(self) -> TextEmbedder | None:
+        """None with no text tower."""
+        if not is_hugging_face(self._asked.backbone):
+            return None
+        device = "auto" if self.workers.ray_address else self.workers.device  # texts are embedded here
+        return TextEmbedder.of(self._asked, self._weights, device)
+
+    def text_vectors(self, texts: Sequence[str]) -> np.ndarray | None:
+        """(n, d) float32 in the image features' space, not of unit length; None with no text tower."""
+        return self.text_embedder.vectors(texts) if self.text_embedder else None
+
     def extract(self, samples: Samples, view_pairs: int = 0, flip: bool = True) -> Samples:
         """With the plain view of each image, and weak and strong ones. An unreadable image's row is NaN."""
         views = [PLAIN, *(ImageView(kind, n, flip) for n in range(view_pairs) for kind in ("weak", "strong"))]
-        caches = {view: FeatureCache(self.origin, view) for view in views}
+        caches = {view: (FeatureCache if self._is_cached else NoCache)(self.origin, view) for view in views}
         rows_of, problems = _rows_by_content(samples.images)
         table = np.empty((len(samples), len(views), 0), np.float32)
 
@@ -76,7 +102,7 @@ class Extractor:
         if missing and self.origin != self._true_origin:
             self.origin = self._true_origin
             return self.extract(samples, view_pairs, flip)
-        if self.origin != read_or_empty(self._memo):
+        if self._is_cached and self.origin != read_or_empty(self._memo):
             write_json(self._memo, self.origin)
         outcomes = progress(self._compute(missing), self.recipe.backbone, len(missing), unit=" images")
         try:
@@ -103,7 +129,24 @@ class Extractor:
         try:
             return replace(sample, features=network.lone_vector(sample.images[0]), origin=network.origin)
         except InputError as error:
+            if not _why_unreadable(sample.images[0]):  # the backbone's fault
+                raise
             return replace(sample, problems=np.array([str(error)], object))
+
+    @cached_property
+    def _identity(self) -> str:
+        if not self._is_cached:
+            return uuid.uuid4().hex  # the same module may compute something else next time
+        name = self.recipe.backbone
+        # What a backbone's name stands for.
+        meaning = [_version("timm"), _version("torchvision")]
+        if is_hugging_face(name):
+            meaning = [_version("transformers"), files_stamp(name)]
+        return fingerprint(self.recipe.settings() | {"weights": self._weights}, self.workers.device, meaning)
+
+    @property
+    def _memo(self) -> Path:
+        return store_folder("features") / f"origin-{self._identity}.json"
 
     @cached_property
     def _true_origin(self) -> dict[str, Any]:
@@ -114,7 +157,7 @@ class Extractor:
     def _compute(self, missing: list[Missing]) -> Iterator[np.ndarray | str]:
         if not missing:
             return
-        if not self.workers.ray_address and len(self.workers.local_gpus()) < 2:  # one process is enough
+        if not self._is_cached or (not self.workers.ray_address and len(self.workers.local_gpus()) < 2):
             yield from _network(self.recipe, self.workers.device, self._identity).vectors(missing)
             return
         missing = [each._replace(image=from_folder(Path.cwd(), each.image)) for each in missing]

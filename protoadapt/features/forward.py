@@ -1,8 +1,7 @@
-"""A frozen backbone's forward pass over images, on this machine's device."""
+"""A frozen backbone's forward pass over images or texts, on this machine's device."""
 
 import threading
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,12 +14,14 @@ from protoadapt.features import Recipe, augment
 from protoadapt.features.accelerate import accelerate
 from protoadapt.features.backbones import Backbone, load_backbone
 from protoadapt.features.cache import PLAIN, ImageView, Missing
-from protoadapt.features.decode import load_square
+from protoadapt.features.framing import framing_of
+from protoadapt.features.hub import model_folder
 from protoadapt.hardware import DTYPES, choose_device, choose_precision, one_thread, single_core_threads
 from protoadapt.hashing import fingerprint
 from protoadapt.parallel import in_order
 
 CPU_BATCH = 4  # its activations stay in a core's cache
+TEXT_BATCHES = {"cpu": 8, "cuda": 128}
 GPU_BYTES_A_PIXEL = 4096  # a generous bound on the activations of the usual backbones
 
 
@@ -29,36 +30,43 @@ class Network:
     image's content. So a resumed or extended run gives the same bytes as an unbroken one."""
 
     def __init__(self, recipe: Recipe, device: str) -> None:
-        self.recipe = recipe
+        self.recipe, self.framing = recipe, framing_of(recipe)
         self.device = choose_device(device)
         self._backbone = load_backbone(recipe)
         self._turn = threading.Lock()
-        self.origin: dict[str, Any] = asdict(recipe) | {
+        # A user's module may not bear bf16, so it has to be asked for.
+        precision = "fp32" if recipe.module is not None and recipe.precision == "auto" else recipe.precision
+        self.origin: dict[str, Any] = recipe.settings() | {
             "weights": self._backbone.weights_hash(),
-            "precision": choose_precision(recipe.precision, self.device),
+            "image_size": self.framing.size,
+            "crop": self.framing.crop,
+            "precision": choose_precision(precision, self.device),
             "device": self.device.type,
         }
 
     @cached_property
     def model(self) -> Backbone:
-        return accelerate(self._backbone, self.device, DTYPES[self.origin["precision"]])
+        backbone = self._backbone
+        backbone.dtype = DTYPES[self.origin["precision"]]
+        if self.recipe.module is None:
+            backbone.network = accelerate(backbone.network, self.device, backbone.dtype)
+        return backbone.to(self.device)
 
     def vectors(self, images: Sequence[Missing]) -> Iterator[np.ndarray | str]:
         """For each image, (views, d), or the reason why it cannot be read."""
         if not images:
             return
-        size, cores = self._batch_size, torch.get_num_threads()
+        size = self._batch_size
         self.model  # noqa: B018 - built once, before the threads race for it
         batches = (images[start : start + size] for start in range(0, len(images), size))
-        with one_thread():
-            pool = single_core_threads(cores)
-            for outcomes in in_order(lambda batch: pool.submit(self._run, batch), batches, ahead=2 * cores):
-                yield from outcomes
+        # Nor may it bear threads: one that keeps what a hook saw would return another batch's rows.
+        for outcomes in (_on_each_core if self.recipe.module is None else map)(self._run, batches):
+            yield from outcomes
 
     @torch.inference_mode()
     def lone_vector(self, image: Any) -> np.ndarray:
         """(1, d), with all cores on the one image. Its rounding may differ from that in a batch."""
-        pixels = load_square(image, self._side(PLAIN))[None]
+        pixels = self.framing.square(image, self._side(PLAIN))[None]
         return self.model(self._render(PLAIN, pixels, [])).cpu().numpy()
 
     @cached_property
@@ -67,19 +75,20 @@ class Network:
             return CPU_BATCH
         # From total memory, not free memory, so that the same GPU always gives the same bytes.
         memory = torch.cuda.get_device_properties(self.device).total_memory
-        fitting = memory // 2 // (GPU_BYTES_A_PIXEL * self.recipe.image_size**2)
+        fitting = memory // 2 // (GPU_BYTES_A_PIXEL * self.framing.size**2)
         return int(np.clip(fitting // 8 * 8, 2, 128))
 
     def _side(self, view: ImageView) -> int:
         """Of the square that the image is resized to."""
-        return self.recipe.uncropped_size if self.recipe.crop or view != PLAIN else self.recipe.image_size
+        return self.framing.uncropped_size if self.framing.crop or view != PLAIN else self.framing.size
 
     def _run(self, batch: Sequence[Missing]) -> list[np.ndarray | str]:
         causes = {}
         decoded: dict[ImageView, dict[str, np.ndarray]] = {}
         for each in batch:
             try:
-                pixels = {side: load_square(each.image, side) for side in set(map(self._side, each.views))}
+                sides = set(map(self._side, each.views))
+                pixels = {side: self.framing.square(each.image, side) for side in sides}
             except InputError as error:
                 causes[each.hash] = str(error)
                 continue
@@ -104,8 +113,42 @@ class Network:
     def _render(self, view: ImageView, pixels: np.ndarray, hashes: list[str]) -> Tensor:
         images = augment.to_device(pixels, self.device).permute(0, 3, 1, 2)
         if view == PLAIN:
-            return augment.centre_view(images, self.recipe.image_size)
+            return augment.centre_view(images, self.framing.size)
         seeds = (int(fingerprint(each, view), 16) for each in hashes)
         draws = np.stack([np.random.default_rng(seed).random(augment.DRAWS) for seed in seeds])
         render = augment.weak_view if view.kind == "weak" else augment.strong_view
-        return render(images, draws, self.recipe.image_size, view.flip)
+        return render(images, draws, self.framing.size, view.flip)
+
+
+class TextNetwork:
+    """A vector depends only on its own text: every batch is padded to one shape."""
+
+    def __init__(self, recipe: Recipe, device: str) -> None:
+        from protoadapt.features.towers import TextTower  # transformers is slow to import
+
+        self.device = choose_device(device)
+        precision = choose_precision(recipe.precision, self.device)
+        self.tower = TextTower(recipe).eval()
+        accelerate(self.tower, self.device, DTYPES[precision])
+        commit = model_folder(recipe.backbone).name
+        self.origin = {"commit": commit, "precision": precision, "device": self.device.type}
+
+    def vectors(self, texts: list[str]) -> Iterator[np.ndarray]:
+        size = TEXT_BATCHES[self.device.type]
+        starts, padded = range(0, len(texts), size), texts + [""] * (-len(texts) % size)
+        batches = (self.tower.tokens(padded[start : start + size]) for start in starts)
+        found = (_on_each_core if self.device.type == "cpu" else map)(self._run, batches)
+        for rows, start in zip(found, starts, strict=True):
+            yield from rows[: len(texts) - start]
+
+    @torch.inference_mode()
+    def _run(self, tokens: dict[str, Tensor]) -> np.ndarray:
+        return self.tower(tokens).cpu().numpy()
+
+
+def _on_each_core(work: Callable, batches: Iterable) -> Iterator:
+    """The results in order, with a batch on each core."""
+    cores = torch.get_num_threads()
+    with one_thread():
+        pool = single_core_threads(cores)
+        yield from in_order(lambda batch: pool.submit(work, batch), batches, ahead=2 * cores)

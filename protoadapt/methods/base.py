@@ -17,7 +17,7 @@ from protoadapt.methods.prototypes import blocks
 
 # These fitted attributes describe the target or the training, and have no part in labelling later rows.
 ABOUT_THE_FIT = (
-    *("transduction_", "confidence_", "unknown_groups_"),
+    *("transduction_", "confidence_", "unknown_groups_", "group_classes_", "group_nouns_"),
     *("round_codes_", "log_probabilities_", "curves_", "curve_steps_"),
 )
 
@@ -32,6 +32,8 @@ class Problem(NamedTuple):
     y: np.ndarray
     X_target: np.ndarray
     target_views: np.ndarray | None = None
+    name_vectors: np.ndarray | None = None
+    noun_vectors: np.ndarray | None = None
 
 
 class Adapter(ClassifierMixin, BaseEstimator):
@@ -48,6 +50,7 @@ class Adapter(ClassifierMixin, BaseEstimator):
 
     rejects: ClassVar[bool] = False  # can answer "unknown"
     uses_views: ClassVar[bool] = False  # `fit` takes `target_views`
+    uses_names: ClassVar[bool] = False  # `fit` takes `name_vectors` and `noun_vectors`
     max_rows: ClassVar[float] = inf  # of source and target together
     max_pairs: ClassVar[float] = inf  # of a source row and a target row
     fits_at_once: ClassVar[int] = 1  # how many fits `fit_many` likes to be given together
@@ -65,8 +68,9 @@ class Adapter(ClassifierMixin, BaseEstimator):
     @classmethod
     def fit_many(cls, fits: Sequence[tuple[Self, Problem]]) -> None:
         """Fit each estimator to its problem, with the results of `fit`. Some methods do that faster."""
+        extras = ["target_views"] * cls.uses_views + ["name_vectors", "noun_vectors"] * cls.uses_names
         for estimator, problem in fits:
-            estimator.fit(problem.X, problem.y, *problem[2 : 4 if cls.uses_views else 3])
+            estimator.fit(*problem[:3], **{name: getattr(problem, name) for name in extras})
 
     def predict(self, X: ArrayLike) -> np.ndarray:
         """Label later rows (n, d) of the target domain, each on its own."""

@@ -7,28 +7,35 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from protoadapt.config import Options, checked, choose_method
+from protoadapt.config import NAMES_ALONE_METHODS, Options, checked, choose_method
 from protoadapt.data import Samples
+from protoadapt.data.descriptions import GivenClasses
 from protoadapt.data.inputs import Given, read_inputs
-from protoadapt.data.sides import read_sides
-from protoadapt.data.tasks import Sides, Task, own_task
+from protoadapt.data.sides import OwnInputs, read_own
+from protoadapt.data.tasks import Sides, Task, names_task, own_task
 from protoadapt.errors import InputError, TrainingError
+from protoadapt.features.words import Words
 from protoadapt.finetune import require_images
 from protoadapt.fit import plan_fits, run_fits
-from protoadapt.messages import announce, collected_notes, counted, elapsed_time, warn
+from protoadapt.messages import announce, collected_notes, counted, elapsed_time, note, some, warn
 from protoadapt.methods import Method
 from protoadapt.run import DEFAULT_METHOD, MODEL_FOLDER, PREDICTIONS_FILE, RESULT_FILES, SUMMARY_FILE
-from protoadapt.run.embed import embed
+from protoadapt.run.embed import embed, embed_names, embed_own
 from protoadapt.run.model import Model, load_model
 from protoadapt.run.outputs import output_folder
-from protoadapt.run.prediction_table import as_csv, from_csv, prediction_table
+from protoadapt.run.prediction_table import as_csv, from_csv, prediction_table, unknown_groups
 from protoadapt.run.summary import Summary, summarise
+
+if TYPE_CHECKING:
+    from torch import nn
+
+AnyBackbone: TypeAlias = "str | os.PathLike | nn.Module | None"
 
 
 class Run:
@@ -45,11 +52,14 @@ class Run:
 
     @cached_property
     def summary(self) -> Summary:
-        """Counts, `scores` if the target has labels, `absent_classes`, `notes` and `warnings`."""
+        """Counts, `scores` if the target has labels, `absent_classes`, `groups`, `notes` and `warnings`."""
         return self._parsed(SUMMARY_FILE, Summary.from_json)
 
     def predict(self, images: Given, **options: Any) -> pd.DataFrame:
-        """Label later images of the target's domain, each on its own. `options` are those of `adapt`."""
+        """Label later images of the target's domain, each on its own. `options` are those of `adapt`.
+
+        A loaded run whose backbone was a module of your own needs it again: `backbone=module`.
+        """
         return _aligned(self.model.predict(images, checked(Options, options)), images)
 
     def save(self, folder: str | os.PathLike, overwrite: bool = False) -> None:
@@ -75,57 +85,62 @@ class Run:
 
 
 def adapt(
-    source: Given,
-    target: Given,
+    source: Given | None = None,
+    target: Given | None = None,
     *,
+    classes: GivenClasses | None = None,
     method: str | None = None,
-    backbone: str | None = None,
+    backbone: AnyBackbone = None,
     allow_unknown: bool | None = None,
     seed: int = 0,
     finetune: bool = False,
     params: Mapping[str, Any] = {},
     **options: Any,
 ) -> Run:
-    """Label `target`, given the labelled `source`. Nothing is written but the cache.
+    """Label `target`, given a labelled `source` or the names of `classes`. Only the cache is written.
 
     Args:
         source, target: a folder, a list file, a feature file, a DataFrame with `path` and perhaps `label`,
             a path or a PIL image; or a list of these. The target's labels are only ever scored.
+        classes: names, a mapping of names to descriptions, or a file of them. With a source they describe
+            some of its classes. Without one they are the classes, and the backbone needs a text tower.
         method: `consensus` by default, or `cpr` with `finetune`.
-        backbone: `dinov2-small` by default, `resnet50` with `finetune`, or that of the feature files.
+        backbone: `siglip-base` by default, `resnet50` with `finetune`, or that of the feature files. Any timm
+            name, Hugging Face name or folder will do, or a `torch.nn.Module`. That is run in eval mode, where
+            it is, on RGB pixels (n, 3, image_size, image_size) normalised by ImageNet's mean and deviation
+            (a timm model's by its own), and must return (n, d). Its features are not cached.
         allow_unknown: False if every target image is of a source class.
         finetune: train the backbone too. It wants a GPU.
         params: the method's own, which may also be given as keywords: `method="mncp", k=3`.
         options: `weights`, `image_size`, `crop`, `precision`, `device`, `view_pairs`, `flip`, `root`,
             `score` and `skip_unreadable`, as on the command line.
     """
+    if target is None:
+        raise InputError("there is no target: call adapt(source, target), or adapt(classes=..., target=...)")
     # A near miss stays among the options, whose error names the right one.
     theirs = [name for name in options if not get_close_matches(name, Options.model_fields, cutoff=0.9)]
     params = {**params, **{name: options.pop(name) for name in theirs}}
-    chosen = checked(Options, options | {"backbone": backbone or ("resnet50" if finetune else None)})
+    chosen = checked(Options, options | {"backbone": backbone})
+    if finetune:
+        chosen.backbone = "resnet50" if chosen.backbone is None else chosen.backbone
+        chosen.crop = chosen.crop is not False  # it trains on crops, whatever the backbone is used to
     name = method or ("cpr" if finetune else DEFAULT_METHOD)
     how = choose_method(name, params, chosen, finetune, allow_unknown, seed)
+    if source is None and classes is not None:
+        _check_names_alone(how)
     with collected_notes() as notes:
-        sources, targets, classes = read_sides(source, target, chosen.root, chosen.score)
+        given = read_own(source, target, classes, chosen.root, chosen.score)
         if finetune:
-            require_images(*sources, *targets)
-        source_rows, target_rows = (sum(map(len, side)) for side in (sources, targets))
-        how.estimator.check_size(source_rows, target_rows)
-        scored = sum(np.count_nonzero(part.labels) for part in targets)
-        announce(
-            f"Source: {counted(source_rows, 'image')} in {counted(len(classes), 'class')}. "
-            f"Target: {counted(target_rows, 'image')}, "
-            + (f"{scored:,} with a label to score." if scored else "unlabelled.")
-        )
-        task = own_task(*embed([sources, targets], chosen, chosen.view_pairs * how.uses_views))
+            require_images(*given.sources, *given.targets)
+        how.estimator.check_size(*(sum(map(len, side)) for side in (given.sources, given.targets)))
+        _announce_inputs(given)
+        task, words = _embedded_task(given, how, chosen)
     if len(present := task.source_classes.tolist()) < 2:
         raise InputError(f"only one source class, {present[0]!r}, has images that can be read")
-    model, seen = _fitted(how, task, {label: classes[label] for label in present}, chosen)
-    fitted, rows = model.estimator, task.target_rows
-    groups = getattr(fitted, "unknown_groups_", None)
+    model, seen = _fitted(how, task, words, {label: given.classes[label] for label in present}, chosen)
+    fitted, rows, groups = model.estimator, task.target_rows, unknown_groups(model.estimator, words)
     table = prediction_table(task.target, rows, fitted.transduction_, fitted.confidence_, groups)
-    names, start = [[part.name for part in side] for side in (sources, targets)], Path.cwd()
-    summary = summarise(names, model, *seen, table, notes)
+    summary, start = summarise(given, model, *seen, table, notes, words), Path.cwd()
     for warning in summary.warnings:
         warn(warning)
 
@@ -137,7 +152,8 @@ def adapt(
             return render_report(summary, *seen, table.iloc[rows], start)
 
     files: dict = dict(zip(RESULT_FILES, (partial(as_csv, table), report, summary.as_json), strict=True))
-    run = Run(model, files, [*map(Path, names[0] + names[1]), *filter(None, [chosen.weights])])
+    inputs = [Path(part.name) for part in given.sources + given.targets]
+    run = Run(model, files, [*inputs, *filter(None, [chosen.weights])])
     run.predictions, run.summary = _aligned(table, target), summary
     return run
 
@@ -150,7 +166,7 @@ def load(folder: str | os.PathLike) -> Run:
     return Run(model, {name: content.__bytes__ for name, content in found.items()})
 
 
-def extract(images: Given, *, backbone: str | None = None, **options: Any) -> np.ndarray:
+def extract(images: Given, *, backbone: AnyBackbone = None, **options: Any) -> np.ndarray:
     """The (n, d) features of `images`, in their order. With `skip_unreadable`, such an image's row is NaN."""
     return extracted(images, checked(Options, {"backbone": backbone, "view_pairs": 0} | options)).features
 
@@ -162,9 +178,40 @@ def extracted(images: Given, options: Options) -> Samples:
     return embed([parts], options, options.view_pairs)[0]
 
 
-def _fitted(how: Method, task: Task, classes: dict, options: Options) -> tuple[Model, Sides]:
+def _check_names_alone(how: Method) -> None:
+    if how.tuning:
+        raise InputError("fine-tuning trains on labelled images, so it needs a source, not names alone")
+    if how.name not in NAMES_ALONE_METHODS:
+        raise InputError(
+            f"{how.name} needs a source; with names alone, use {' or '.join(NAMES_ALONE_METHODS)}"
+        )
+
+
+def _announce_inputs(given: OwnInputs) -> None:
+    source_rows, target_rows = (sum(map(len, side)) for side in (given.sources, given.targets))
+    scored = sum(np.count_nonzero(part.labels) for part in given.targets)
+    known = f"Source: {counted(source_rows, 'image')} in {counted(len(given.classes), 'class')}"
+    if not given.sources:
+        known = f"{len(given.classes):,} classes by name alone: {some(given.classes, 10)}"
+    labelled = f"{scored:,} with a label to score" if scored else "unlabelled"
+    announce(f"{known}. Target: {counted(target_rows, 'image')}, {labelled}.")
+
+
+def _embedded_task(given: OwnInputs, how: Method, options: Options) -> tuple[Task, Words | None]:
+    alone, uses_names, words = not given.sources, how.estimator.uses_names, None
+    *source, target = embed_own(given, options, options.view_pairs * how.uses_views)
+    if alone or uses_names:
+        words = embed_names(given.classes, given.descriptions, target, options, alone, uses_names)
+    elif given.descriptions:
+        note(f"the descriptions went unused: beside a source, only consensus reads them, not {how.name}")
+    return names_task(words.by_class, target) if words and alone else own_task(source[0], target), words
+
+
+def _fitted(
+    how: Method, task: Task, words: Words | None, classes: dict, options: Options
+) -> tuple[Model, Sides]:
     """The model, and the source and the target as it sees them."""
-    (fit,) = plan_fits([how], [task], "model" if how.tuning or options.keep_fit else "nothing")
+    (fit,) = plan_fits([how], [task], "model" if how.tuning or options.keep_fit else "nothing", words)
     with nullcontext() if how.tuning else elapsed_time(f"adapting with {how.name}"):
         (outcome,) = run_fits([fit], options.pool(), how.name)
     if "failure" in outcome:
@@ -173,7 +220,8 @@ def _fitted(how: Method, task: Task, classes: dict, options: Options) -> tuple[M
     if how.tuning:
         seen = replace(seen[0], features=outcome["source"]), replace(seen[1], features=outcome["target"])
         origin, weights = origin | {"weights": outcome["weights_hash"].item()}, fit.weights
-    return Model(how.name, clone(how.estimator).restore(outcome), classes, origin, weights), seen
+    estimator = clone(how.estimator).restore(outcome)
+    return Model(how.name, estimator, classes, origin, weights, options.module), seen
 
 
 def _aligned(table: pd.DataFrame, given: Given) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The features of a user's inputs: extracted or read, and never a mix from different backbones."""
+"""The features of a user's images and class names, and never a mix from different backbones."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,9 +8,13 @@ import numpy as np
 
 from protoadapt.config import Options
 from protoadapt.data import Samples
+from protoadapt.data.class_names import Names
+from protoadapt.data.descriptions import Descriptions
+from protoadapt.data.sides import OwnInputs
 from protoadapt.errors import InputError
-from protoadapt.features import RECIPE_KEYS, common_origin
+from protoadapt.features import RECIPE_KEYS, common_origin, is_hugging_face
 from protoadapt.features.extractor import Extractor, require_readable
+from protoadapt.features.words import Words, word_vectors
 from protoadapt.messages import note
 
 
@@ -29,7 +33,7 @@ def embed(
             raise InputError(f"{nameless} does not say which backbone made it: {remedy}")
         extractor, first = Extractor(recipe, options.pool()), images[0]
         # Whatever does not fit is refused before any long work.
-        common_origin([*claims, (first.name, {key: getattr(recipe, key) for key in RECIPE_KEYS})])
+        common_origin([*claims, (first.name, {key: getattr(extractor.recipe, key) for key in RECIPE_KEYS})])
         common_origin([*claims, (first.name, extractor.origin)])
         if not all(table.origin for table in tables):  # only their width can be checked
             common_origin([*claims, _claim(extractor.extract(first.take(np.arange(1))))])
@@ -49,6 +53,49 @@ def embed(
     pooled = [_pooled(side, origin, bool(view_pairs) and side is sides[-1]) for side in sides]
     require_readable(*pooled, skip=options.skip_unreadable)
     return pooled
+
+
+def embed_own(given: OwnInputs, options: Options, view_pairs: int) -> list[Samples]:
+    """The source and the target. With names alone, just the target, once the backbone is seen to do."""
+    if given.sources:
+        return embed([given.sources, given.targets], options, view_pairs)
+    tables = [part for part in given.targets if part.has_features]
+    origin = common_origin([("the command", options.chosen()), *map(_claim, tables)])
+    if tables and "backbone" not in origin:
+        raise InputError(f"{tables[0].name} does not say which backbone made it: name that with --backbone")
+    if not Extractor(recipe := options.recipe(origin), options.pool()).text_embedder:
+        raise InputError(
+            f"the backbone {recipe.backbone} has no text tower, so it cannot label by names alone; "
+            "give a source, or use the features of siglip-base or another CLIP-like model"
+        )
+    return embed([given.targets], options)
+
+
+def embed_names(
+    classes: Names,
+    descriptions: Descriptions,
+    images: Samples,
+    options: Options,
+    alone: bool,
+    with_nouns: bool,
+) -> Words | None:
+    """In the space of the features of `images`. Unless they stand `alone`, names can be done without."""
+    origin, width = images.origin, images.features.shape[1]
+    try:
+        words = None
+        if is_hugging_face(origin.get("backbone", "")):  # published features ignore the options' backbone
+            extractor = Extractor(options.recipe(origin), options.pool())
+            words = word_vectors(classes, extractor, descriptions, origin, with_nouns)
+        if words is None and (alone or descriptions):
+            raise InputError(f"{origin.get('backbone', 'the backbone of these features')} has no text tower")
+        if words and (found := words.noun_vectors.shape[1]) != width:
+            raise InputError(f"the features have {width} dimensions, but {origin['backbone']} gives {found}")
+    except InputError as error:
+        if alone:
+            raise
+        note(f"the class names and descriptions went unused: {error}")
+        return None
+    return words
 
 
 def _claim(part: Samples) -> tuple[str, dict[str, Any]]:

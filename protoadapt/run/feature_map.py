@@ -9,6 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
 from protoadapt.data import Samples
+from protoadapt.methods import UNKNOWN_NAME
 from protoadapt.methods.prototypes import unit
 
 MAX_POINTS_A_DOMAIN = 600
@@ -32,7 +33,8 @@ def feature_map(source: Samples, target: Samples) -> dict[str, Any]:
         [(*next(places), str(label), str(path)) for label, path in zip(side.labels, side.paths, strict=True)]
         for side in sides
     )
-    return {"size": size, "source": source_dots, "target": target_dots, "names": _map_names(source_dots)}
+    named = source_dots or [dot for dot in target_dots if dot[2] != UNKNOWN_NAME]  # with names alone
+    return {"size": size, "source": source_dots, "target": target_dots, "names": _map_names(named)}
 
 
 def _layout(rows: np.ndarray) -> np.ndarray:

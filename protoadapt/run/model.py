@@ -23,7 +23,7 @@ from protoadapt.run.embed import embed
 from protoadapt.run.prediction_table import prediction_table
 from protoadapt.storage import read_json, require_readable_version, write_json
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,15 @@ class Model:
     classes: Names  # the source classes, and the names that other inputs' labels are matched with
     origin: dict[str, Any]  # the backbone, its weights' hash and preprocessing; empty for foreign features
     weights: Path | None = None  # the backbone's, unless they are the published ones; saved with the model
+    module: Any = None  # the user's own backbone, which is never saved
 
     def predict(self, given: Given, options: Options) -> pd.DataFrame:
         parts = read_inputs(given, options.root)
         parts = [in_source_names(part, self.classes, options.score) for part in parts]
-        options = options.model_copy(update={"weights": options.weights or self.weights})
+        backbone = self.module if options.backbone is None else options.backbone
+        options = options.model_copy(
+            update={"weights": options.weights or self.weights, "backbone": backbone}
+        )
         (images,) = embed([parts], options, model=self.origin | {"dimensions": self.estimator.n_features_in_})
         rows = images.readable_rows()
         predict = self.estimator.predict_with_confidence

@@ -9,10 +9,26 @@ import numpy as np
 import pandas as pd
 
 from protoadapt.data import Samples
+from protoadapt.features.words import Words
+from protoadapt.methods.base import Adapter
 from protoadapt.scores import score
 
 FORMULA_START = r"(?=\s*[=+\-@]|\t)(?![+-]\d+(\.\d+)?$)"  # but not a plain number
-GUARDS = {"path": "./", "label": "'", "true_label": "'", "problem": "'"}  # "./" leaves a path a path
+GROUP_COLUMNS = ("unknown_group", "suggested_name", "nearest_class")
+# "./" leaves a path a path.
+GUARDS = {"path": "./"} | dict.fromkeys(["label", *GROUP_COLUMNS[1:], "true_label", "problem"], "'")
+
+
+def unknown_groups(fitted: Adapter, words: Words | None) -> pd.DataFrame | None:
+    """`GROUP_COLUMNS` for the target's rows, if the method says which unknowns look alike."""
+    state = fitted.fitted_state()
+    if (groups := state.get("unknown_groups_")) is None:
+        return None
+    # No group and no noun are both -1, which indexes the appended blank.
+    names = np.array([*(words.nouns if words else ()), ""])[np.append(state["group_nouns_"], -1).astype(int)]
+    nearest = np.array([*state["group_classes_"], ""])
+    columns = pd.Series(groups + 1, dtype="Int64").mask(groups < 0), names[groups], nearest[groups]
+    return pd.DataFrame(dict(zip(GROUP_COLUMNS, columns, strict=True)))
 
 
 def prediction_table(
@@ -20,19 +36,16 @@ def prediction_table(
     rows: np.ndarray,
     labels: np.ndarray,
     confidence: np.ndarray,
-    groups: np.ndarray | None = None,
+    groups: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """In the order of `images`, from what a method said of these `rows`. The others have a problem.
-
-    `groups` says which unknowns look alike, from 0, and is -1 for the rest.
-    """
+    """In the order of `images`, from what a method said of these `rows`. The others have a problem."""
     # A file name need not be valid text, and the csv module does not quote a lone carriage return.
     paths = [path.encode("utf-8", "backslashreplace").decode().replace("\r", "\\r") for path in images.paths]
     table = pd.DataFrame({"path": paths})
     table["label"] = pd.Series(labels, rows, str).reindex(table.index, fill_value="")
     table["confidence"] = pd.Series(confidence, rows, float).round(4)
     if groups is not None:
-        table["unknown_group"] = pd.Series(groups + 1, rows, "Int64").mask(groups < 0)
+        table = table.join(groups.set_axis(rows)).fillna(dict.fromkeys(GROUP_COLUMNS[1:], ""))
     if (images.labels != "").any():
         table["true_label"] = images.labels
     table["problem"] = images.problems.tolist()

@@ -19,6 +19,7 @@ from protoadapt.features.decode import AnyImage, from_folder, open_rgb
 from protoadapt.messages import counted
 from protoadapt.methods import UNKNOWN_NAME
 from protoadapt.run.feature_map import feature_map
+from protoadapt.run.prediction_table import GROUP_COLUMNS
 from protoadapt.run.summary import Summary
 from protoadapt.scores import score_titles
 
@@ -46,6 +47,8 @@ class Gallery(NamedTuple):
     example: Picture | None
     surest: list[Picture]
     least_sure: list[Picture]
+    suggested_name: str = ""  # of a group of unknowns
+    nearest_class: str = ""
 
 
 def render_report(
@@ -71,9 +74,12 @@ def render_report(
         colours=_colours(summary),
         galleries=galleries,
         groups=groups,
-        group_count=table["unknown_group"].nunique() if "unknown_group" in table else 0,
+        group_count=len(summary.groups),
         thumbnail=lambda picture: thumbnails.get(id(picture)),
-        map=feature_map(source, replace(target, labels=labels)),
+        # Texts would lie in a far corner of their own.
+        map=feature_map(
+            source if summary.sources else source.take(np.arange(0)), replace(target, labels=labels)
+        ),
         confusion=_confusion(summary, target.labels, labels) if summary.scored else None,
         counted=counted,
     )
@@ -106,7 +112,9 @@ def _unknown_galleries(rows: pd.DataFrame) -> list[Gallery]:
         return [_gallery(UNKNOWN_NAME, unknown, EACH_END)] if len(unknown) else []
     groups = sorted(unknown.groupby("unknown_group", dropna=False), key=lambda each: -len(each[1]))
     return [
-        _gallery("no group" if group is pd.NA else f"group {group}", members, EACH_END)
+        _gallery("no group" if group is pd.NA else f"group {group}", members, EACH_END)._replace(
+            **members.iloc[0][list(GROUP_COLUMNS[1:])]
+        )
         for group, members in groups[:MAX_GROUPS]
     ]
 
@@ -115,7 +123,8 @@ def _gallery(name: str, rows: pd.DataFrame, each_end: int, example: Picture | No
     surest = min(each_end, (len(rows) + 1) // 2)
     cells = rows[list(Picture._fields)].to_numpy()
     ends = cells[:surest], cells[surest:][-each_end:]
-    return Gallery(name, len(rows), example, *([Picture(*row) for row in end] for end in ends))
+    first, last = ([Picture(*row) for row in end] for end in ends)
+    return Gallery(name, len(rows), example, first, last)
 
 
 def _thumbnail(file: AnyImage) -> str:

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,15 +11,20 @@ import pandas as pd
 
 from protoadapt.data import Samples
 from protoadapt.data.folders import natural_key
+from protoadapt.data.sides import OwnInputs
+from protoadapt.features.words import Words
 from protoadapt.messages import counted
 from protoadapt.methods import UNKNOWN_NAME
-from protoadapt.methods.prototypes import best, class_prototypes, cosines
+from protoadapt.methods.prototypes import best, class_prototypes, cosines, unit
 from protoadapt.run import SUMMARY_FILE
 from protoadapt.run.model import Model
-from protoadapt.run.prediction_table import table_scores
+from protoadapt.run.prediction_table import GROUP_COLUMNS, table_scores
 from protoadapt.storage import require_readable_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+IN_DOUBT = (0.1, 0.9)  # the probability that the target holds anything new
+NOTHING_NEW = "--no-allow-unknown (in Python, allow_unknown=False)"
 
 # Rules of thumb for a degenerate result, set to fire only on gross faults.
 MOST_UNKNOWN = 0.8
@@ -32,12 +37,13 @@ LEAST_CLOSENESS = 0.65  # the closer target images' cosine to a class mean, over
 LEAST_SOURCE_FIT = 0.25
 LEAST_AGREEMENT = 0.5
 LEAST_ACCURACY = 0.15
+LEAST_TRUST = 0.5  # for the names to vouch for a label that the class means dispute
 SAMPLE_ROWS = 4000
 
 
 @dataclass(frozen=True)
 class Summary:
-    sources: list[str]
+    sources: list[str]  # none with names alone
     target: str
     method: str
     params: dict[str, Any]
@@ -50,8 +56,18 @@ class Summary:
     absent_classes: list[str]  # source classes that the method finds missing from the target
     scored: int  # target images that came with a label
     scores: dict[str, float]  # in percent, over those
-    warnings: list[str]  # why the result looks degenerate, if it does
+    warnings: list[str]  # why the result looks degenerate or is in doubt, if it does
     notes: list[str]  # what was assumed or left out while the inputs were read
+    # Since format 2:
+    descriptions: dict[str, str] = field(default_factory=dict)  # the user's, by class
+    openness: float | None = None  # the probability that the target holds anything new
+    name_trust: float | None = None  # from 0 to 1, if the method was given the class names
+    groups: list[dict[str, Any]] = field(default_factory=list)  # of unknowns, the largest first
+
+    @property
+    def looks_degenerate(self) -> bool:
+        """A doubt about what is new is no fault."""
+        return bool(set(self.warnings) - set(_from_openness(self.openness, self.can_reject, self.unknown)))
 
     @property
     def labelled(self) -> int:
@@ -73,23 +89,27 @@ class Summary:
 
 
 def summarise(
-    names: list[list[str]],
+    given: OwnInputs,
     model: Model,
     source: Samples,
     target: Samples,
     table: pd.DataFrame,
     notes: list[str],
+    words: Words | None,
 ) -> Summary:
-    """`names` are those of each side's inputs. `source` and `target` hold the rows that the model saw."""
+    """`source` and `target` hold the rows that the model saw."""
     classes, labels = sorted(model.classes, key=natural_key), model.estimator.transduction_
-    in_source, in_target = Counter(source.labels.tolist()), Counter(labels.tolist())
+    in_source, in_target = Counter(source.labels.tolist() * bool(given.sources)), Counter(labels.tolist())
     params = model.estimator.get_params()
     can_reject = model.estimator.rejects and params.get("allow_unknown", True)
-    seem_absent = set(getattr(model.estimator, "absent_classes_", ()))
+    absent = set(getattr(model.estimator, "absent_classes_", set(classes) - set(in_target)))
     scores = table_scores(table, classes)
+    openness, trust = (_share(model, name) for name in ("openness_", "name_trust_"))
+    names = words.name_vectors(classes) if words and trust and trust >= LEAST_TRUST else None
+    warnings = diagnose(source, target.features, labels, scores, can_reject, not given.sources, names)
     return Summary(
-        sources=names[0],
-        target=" + ".join(names[1]),
+        sources=[part.name for part in given.sources],
+        target=" + ".join(part.name for part in given.targets),
         method=model.method,
         params=params,
         origin=model.origin,
@@ -98,24 +118,64 @@ def summarise(
         can_reject=can_reject,
         unknown=in_target[UNKNOWN_NAME],
         unreadable=len(table) - len(target),
-        absent_classes=[name for name in classes if not in_target[name] or name in seem_absent],
+        absent_classes=[name for name in classes if name in absent],
         scored=int(np.count_nonzero(target.labels != "")),
         scores={name: round(value, 2) for name, value in scores.items()},
-        warnings=diagnose(source, target.features, labels, scores, can_reject),
+        warnings=[*warnings, *_from_openness(openness, can_reject, in_target[UNKNOWN_NAME])],
         notes=notes,
+        descriptions=given.descriptions if words else {},
+        openness=openness,
+        name_trust=trust if words else None,
+        groups=_groups_in(table),
     )
 
 
+def _share(model: Model, attribute: str) -> float | None:
+    value = getattr(model.estimator, attribute, None)
+    return None if value is None else round(float(value), 4)
+
+
+def _groups_in(table: pd.DataFrame) -> list[dict[str, Any]]:
+    if GROUP_COLUMNS[0] not in table:
+        return []
+    sizes = table.groupby(list(GROUP_COLUMNS)).size().sort_values(ascending=False, kind="stable")
+    return sizes.reset_index(name="size").to_dict("records")
+
+
 def diagnose(
-    source: Samples, target: np.ndarray, labels: np.ndarray, scores: dict[str, float], can_reject: bool
+    source: Samples,
+    target: np.ndarray,
+    labels: np.ndarray,
+    scores: dict[str, float],
+    can_reject: bool,
+    source_is_text: bool = False,
+    names: np.ndarray | None = None,
 ) -> list[str]:
-    """A sentence for each sign of trouble."""
+    """A sentence for each sign of trouble. `names` are the classes' text vectors, if they can be trusted."""
     classes, codes = np.unique(source.labels, return_inverse=True)
-    return [
-        *_from_counts(labels, len(classes)),
-        *_from_features(source.features, classes, codes, target, labels),
-        *_from_scores(scores, len(classes), can_reject),
-    ]
+    found = list(_from_counts(labels, len(classes)))
+    if len(target) > 1 and not np.ptp(target, axis=0).any():
+        found.append("All target images have the same features: they are copies of one image, or blank.")
+    if not source_is_text:  # texts lie far from all images, and one is often the nearest to most
+        found += _from_features(source.features, classes, codes, target, labels, names)
+    return [*found, *_from_scores(scores, len(classes), can_reject)]
+
+
+def _from_openness(openness: float | None, can_reject: bool, unknown: int) -> Iterator[str]:
+    if openness is None:
+        return
+    if can_reject and IN_DOUBT[0] <= openness <= IN_DOUBT[1]:
+        where = "the groups of unknowns" if unknown else "the least sure images of each class"
+        yield (
+            f"It is in doubt whether the target holds anything new: the probability is {openness:.0%}. "
+            f"Look at {where} in the report. If nothing there is new, rerun with {NOTHING_NEW}."
+        )
+    elif not can_reject and openness > IN_DOUBT[1]:
+        yield (
+            f"You said that nothing in the target is new, but the probability that something is comes to "
+            f"{openness:.0%}. Look at the least sure images of each class in the report. If some are new, "
+            f"rerun without {NOTHING_NEW}."
+        )
 
 
 def _from_counts(labels: np.ndarray, class_count: int) -> Iterator[str]:
@@ -130,7 +190,7 @@ def _from_counts(labels: np.ndarray, class_count: int) -> Iterator[str]:
     if unknown > MOST_UNKNOWN * len(labels):
         yield (
             f"{unknown / len(labels):.0%} of the target is labelled unknown. Either it shows other things "
-            "than the source, or the domains are too far apart for this backbone."
+            "than these classes, or this backbone cannot recognise them in it."
         )
     for name, count in counts.most_common(1):
         if count > MOST_IN_ONE_CLASS * counts.total() and count >= FEWEST_IMAGES / 2:
@@ -141,11 +201,14 @@ def _from_counts(labels: np.ndarray, class_count: int) -> Iterator[str]:
 
 
 def _from_features(
-    source: np.ndarray, classes: np.ndarray, codes: np.ndarray, target: np.ndarray, labels: np.ndarray
+    source: np.ndarray,
+    classes: np.ndarray,
+    codes: np.ndarray,
+    target: np.ndarray,
+    labels: np.ndarray,
+    names: np.ndarray | None,
 ) -> Iterator[str]:
     """Holds the result against the simplest classifier, the nearest source class mean."""
-    if len(target) > 1 and not np.ptp(target, axis=0).any():
-        yield "All target images have the same features: they are copies of one image, or blank."
     means = class_prototypes(source, codes, len(classes))
     source_nearest, source_cosines = best(cosines(_sample(source), means))
     fit = np.mean(source_nearest == _sample(codes))
@@ -163,6 +226,9 @@ def _from_features(
             "Hardly any target image is close to a source class. If the target shows other things than "
             "the source, the labels are made up; look at each class's surest images."
         )
+    if names is not None:
+        by_name, _ = best(cosines(_sample(target), unit(names)))
+        nearest = np.where(classes[by_name] == _sample(labels), by_name, nearest)
     yield from _from_agreement(classes[nearest], _sample(labels), len(classes))
 
 

@@ -26,6 +26,7 @@ from protoadapt.tracking import MlflowException, tracker
 REQUIREMENTS = (
     *("numpy", "scipy", "scikit-learn", "pandas", "pydantic", "safetensors", "filelock", "tqdm"),
     *("pillow", "pillow-heif", "torch", "torchvision", "timm"),
+    *("transformers", "huggingface-hub", "sentencepiece", "protobuf"),
 )
 FOLDER_VARIABLE = "PROTOADAPT_IMAGE_FOLDER"
 SERVERS = {"uvicorn", "gunicorn", "mlserver", "waitress", "uwsgi"}
@@ -42,6 +43,9 @@ def log_run(folder: Path) -> tuple[str, str]:
         summary = run.summary
         inputs = {"method": summary.method, "sources": summary.sources, "target": summary.target}
         values = summary.scores | {"unknown_share": summary.unknown_share}
+        values |= {
+            name: each for name in ("openness", "name_trust") if (each := getattr(summary, name)) is not None
+        }
         return mlflow.client.tracking_uri, mlflow.log(
             key,
             f"{summary.method} {summary.target}",

@@ -1,59 +1,80 @@
 """Adaptation that is not told which classes are shared. docs/consensus.md explains it on one page."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from math import inf
+from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit, softmax
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_array
 
 from protoadapt.errors import InputError
 from protoadapt.methods import UNKNOWN
 from protoadapt.methods.base import Adapter, Labelling
+from protoadapt.methods.consensus import format_1
+from protoadapt.methods.consensus.anchors import distinct_rows, shuffled_by_content, source_anchors
 from protoadapt.methods.consensus.discovery import absent_classes, candidate_classes
-from protoadapt.methods.consensus.self_training import self_train
-from protoadapt.methods.consensus.space import (
-    Domains,
-    closeness_to_others,
-    domain_centres,
-    leading_axes,
-    nearest,
-    root_normalised,
-)
-from protoadapt.methods.consensus.voting import judge, vote
-from protoadapt.methods.prototypes import best, blocks, unit
+from protoadapt.methods.consensus.evidence import Signs, familiarity, row_signs
+from protoadapt.methods.consensus.gate import Gate, judge
+from protoadapt.methods.consensus.names import Naming, weigh_names
+from protoadapt.methods.consensus.self_training import Labels, Matches, self_train
+from protoadapt.methods.consensus.space import Domains, group_means, leading_axes, nearest, root_normalised
+from protoadapt.methods.consensus.weights import GATES
+from protoadapt.methods.prototypes import blocks, group_sums, unit
 
 NO_GROUP = -1
-FREE_PER_CLASS = 2.5
-CONSULTED_ANCHORS = 3
-BELOW_ANY_MARGIN = -10.0
-REACH_QUANTILE, MIN_REACH = 0.1, 0.3  # of the cosines between neighbouring anchors
-TRUSTED_REACH = (0.6, 1.0)  # as shares of that
-ANCHOR_WEIGHT = 0.7  # beside a row's own cosines; it rises to 1 as the row becomes the anchor
-SAME_ROW = (0.98, 0.9999)
-LONE_CUT = 0.5  # as a share of the usual cosine from a known anchor to its class
 COSINE_NOISE = 1e-5  # of float32
-LABEL_SOFTNESS, GATE_SOFTNESS = 0.08, 0.2  # of the confidence, as shares of a good match
+
+
+class Findings(NamedTuple):
+    """All that is known of the anchors before the fitted weights are applied."""
+
+    target: np.ndarray  # all of it
+    anchors: np.ndarray  # their row numbers
+    may_reject: bool
+    domains: Domains
+    metric: np.ndarray
+    naming: Naming | None
+    matches: Matches
+    labels: Labels
+    signs: Signs
+    kind: str  # of source, which has its own gate: "images" or "names"
 
 
 @dataclass(eq=False, repr=False)
 class Consensus(Adapter):
-    """Labels a target that may lack source classes and hold new ones, by judging its clusters.
+    """Labels a target that may lack source classes and hold new ones.
 
     It adapts on a bounded sample of anchors, and labels every row from those.
 
     Args:
         allow_unknown: set it to False if every target row is of a source class.
-        clusterings: how many clusterings of the target vote on what is unknown.
+        clusterings: how many groupings of the unknown rows are tried.
         rounds: rounds of easy-to-hard self-training; 0 skips it.
         neighbours: target neighbours that each row is averaged with; 0 skips that.
         dimensions: size of the joint PCA.
         max_anchors: rows of each domain to adapt on. The other target rows follow their nearest anchors.
-        random_state: seeds the sampling and the clusterings.
+        random_state: seeds the choice of anchors.
+        copy_distance: rows closer than this share of the squared distance within a class count once.
+        sharpness: how fast a link weakens as a neighbour falls behind the closest.
+        own_weight: of a row itself, beside its neighbours.
+        temperature: the difference of cosines that makes one class e times as likely as another.
+        inertia: how far the shift is held to its first estimate, which uses no labels.
+        size_weight: of the class sizes in a score.
+        evenness: class sizes that are more even than this are evened out; others are believed.
+        name_weight: of a fully trusted class name in a score.
+        reach: how many links the evidence for a class travels.
+        stray_match: a later row is unknown if all it matches is under this share of the usual match.
 
     Attributes:
-        absent_classes_: the source classes that seem absent from the target.
+        openness_: the probability that the target holds anything new.
+        absent_classes_: the source classes that are surely absent from the target.
         unknown_groups_: (n_target,) the candidate new class of each unknown row, the largest being 0,
             and -1 for a known row.
-        openness_: from 0, if nothing in the target looks new, to 1.
+        group_classes_: (groups,) the nearest source class of each.
+        group_nouns_: (groups,) the row of `noun_vectors` that names each best, or -1 without them.
+        name_trust_: from 0, if the class names label the source no better than chance, to 1.
 
     Example:
         >>> source, labels = [[9, 1, 1], [8, 1, 2], [1, 9, 1], [2, 8, 1]], ["a", "a", "b", "b"]
@@ -62,120 +83,189 @@ class Consensus(Adapter):
     """
 
     rejects = True
+    uses_names = True
 
     allow_unknown: bool = True
     clusterings: int = 16
-    rounds: int = 10
-    neighbours: int = 8
+    rounds: int = 4
+    neighbours: int = 12
     dimensions: int = 256
     max_anchors: int = 5000
     random_state: int | None = 0
+    copy_distance: float = 0.05
+    sharpness: float = 4.0
+    own_weight: float = 0.4
+    temperature: float = 0.08
+    inertia: float = 0.3
+    size_weight: float = 0.35
+    evenness: float = 0.75
+    name_weight: float = 0.09
+    reach: int = 20
+    stray_match: float = 0.55
 
     def check_params(self) -> None:
         if not isinstance(self.allow_unknown, bool | np.bool_):
             raise InputError(f"allow_unknown must be True or False, not {self.allow_unknown!r}")
         self._require_whole(1, "clusterings", "dimensions", "max_anchors")
-        self._require_whole(0, "rounds", "neighbours")
+        self._require_whole(0, "rounds", "neighbours", "reach")
+        self._require_between(0, 1, "copy_distance", "own_weight", "inertia", "evenness", "stray_match")
+        self._require_between(0, 100, "sharpness", "size_weight", "name_weight")
+        self._require_between(0.001, inf, "temperature")
         if self.random_state is not None:
             self._require_whole(0, "random_state")
 
-    def _adapt(self, source: np.ndarray, codes: np.ndarray, target: np.ndarray) -> Labelling:
-        random = np.random.default_rng(self.random_state)
-        domains = self._fit_space(source, codes, target, random)
-        view = domains.first_view()
-        votes = vote(view, self.clusterings, FREE_PER_CLASS, random)
-        self.anchor_margins_, self.scale_, self.openness_ = judge(view, votes)
-        self.least_margin_ = 0.0 if self.allow_unknown and target is not source else BELOW_ANY_MARGIN
-        known = self.anchor_margins_ >= min(self.least_margin_, self.anchor_margins_.max())
-        labels = self_train(domains, view, votes, known, self.rounds, random)
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        X_target: ArrayLike | None = None,
+        name_vectors: ArrayLike | None = None,
+        noun_vectors: ArrayLike | None = None,
+    ) -> Self:
+        """As `Adapter.fit`, with a text-image backbone's vectors of some text, if there are any.
 
-        self.metric_, self.prototypes_, self.anchors_, _ = labels.view
-        self.anchor_scores_ = labels.scores.astype(np.float32)
-        self.reach_ = max(float(np.quantile(closeness_to_others(self.anchors_), REACH_QUANTILE)), MIN_REACH)
-        self.lone_cut_ = LONE_CUT * float(np.median((self.anchors_[known] @ self.prototypes_.T).max(axis=1)))
-        found, confidence = self._classify(target)
+        `name_vectors` (K, d) are those of the class names, sorted, and `noun_vectors` (V, d) those of many
+        common nouns. With no labelled image, give `name_vectors` as `X` too.
+        """
+        source, codes, target = self.checked_inputs(X, y, X_target)
+        self.conclude(self.examine(source, codes, target, name_vectors, noun_vectors), GATES)
+        return self
 
-        self.absent_classes_ = self.classes_[absent_classes(found[found != UNKNOWN], labels.presence)]
-        self.unknown_groups_ = self._groups(target, found, ~known, view.smooth, random)
-        return found, confidence
+    def examine(
+        self,
+        source: np.ndarray,
+        codes: np.ndarray,
+        target: np.ndarray,
+        name_vectors: ArrayLike | None,
+        noun_vectors: ArrayLike | None,
+    ) -> Findings:
+        """The first half of `fit`, which `perf.fit_gate` learns from. It takes `checked_inputs`."""
+        texts, classes = self._checked_texts(name_vectors, noun_vectors), len(self.classes_)
+        names_alone = texts and len(source) == classes and np.array_equal(source, texts[0][codes])
+        random, whole = np.random.default_rng(self.random_state), target
+        may_reject = self.allow_unknown and target is not source
+        sampled = source_anchors(source, codes, self.max_anchors, self.copy_distance, random)
+        order = shuffled_by_content(target, random)
+        anchors = distinct_rows(target, order, self.max_anchors, classes, self.copy_distance)
+        source, codes, target = source[sampled], codes[sampled], target[anchors]
+
+        naming, self.name_trust_ = None, 0.0
+        self.name_axes_ = np.zeros((self.n_features_in_, classes), np.float32)
+        matches = Matches(
+            np.zeros((classes, classes), np.float32), np.zeros((len(target), classes), np.float32)
+        )
+        if texts:
+            naming = weigh_names(texts[0], texts[1], None if names_alone else source, codes, target)
+            self.name_trust_, self.name_axes_ = naming.trust, self.name_weight * naming.trust * naming.axes
+            centred = naming.class_means - naming.class_means.mean(axis=0)
+            matches = Matches(centred @ self.name_axes_, naming.target @ self.name_axes_)
+
+        domains = self._fit_space(source, codes, target)
+        metric = domains.first_metric(self)
+        labels = self_train(domains, metric, matches, np.ones(len(target), bool), self)
+        signs = row_signs(domains, metric, labels, naming, self)
+        kind = "names" if names_alone else "images"
+        return Findings(whole, anchors, may_reject, domains, metric, naming, matches, labels, signs, kind)
+
+    def conclude(self, findings: Findings, gates: Mapping[str, Gate]) -> None:
+        """The second half of `fit`."""
+        verdict = judge(findings.signs, gates[findings.kind], findings.may_reject)
+        labels, known = findings.labels, ~verdict.rejected
+        if verdict.many_are_new and known.any():
+            labels = self_train(findings.domains, findings.metric, findings.matches, known, self)
+
+        self.openness_ = verdict.openness
+        self.centre_, self.metric_ = findings.domains.centre + labels.shift, labels.metric
+        self.prototypes_, self.bias_ = labels.prototypes, labels.bias
+        self.anchors_, self.anchor_scores_ = labels.rows, labels.scores
+        self.anchor_verdicts_ = np.stack([verdict.rejected, verdict.new, verdict.right], 1, dtype=np.float32)
+        self.usual_distance_ = max(1 - float(np.median(labels.graph.closest)), COSINE_NOISE)
+        self.stray_cut_ = (
+            self.stray_match * float(np.median(familiarity(labels))) if findings.may_reject else -1.0
+        )
+
+        found, confidence = self._classify(findings.target)
+        self._record((found, confidence))
+        self.absent_classes_ = self.classes_[
+            absent_classes(found, labels.likeness, verdict.new, self.temperature)
+        ]
+        self._group_unknowns(findings, found)
+
+    def _checked_texts(self, names: ArrayLike | None, nouns: ArrayLike | None) -> list[np.ndarray]:
+        if (names is None) != (nouns is None):
+            raise InputError("give name_vectors and noun_vectors together, or neither")
+        given = {} if names is None else {"name_vectors": names, "noun_vectors": nouns}
+        texts = [check_array(each, dtype=np.float32, input_name=name) for name, each in given.items()]
+        for name, each in zip(given, texts, strict=True):
+            if each.shape[1] != self.n_features_in_:
+                raise InputError(f"{name} has {each.shape[1]} features, but X has {self.n_features_in_}")
+        if texts and len(texts[0]) != len(self.classes_):
+            raise InputError(f"name_vectors has {len(texts[0])} rows, for {len(self.classes_)} classes")
+        return texts
+
+    def _fit_space(self, source: np.ndarray, codes: np.ndarray, target: np.ndarray) -> Domains:
+        rows = root_normalised(np.concatenate([source, target]))
+        self.mean_ = rows.mean(axis=0)
+        rows -= self.mean_
+        self.axes_ = leading_axes(rows, self.dimensions)
+        source, target = np.split(unit(rows @ self.axes_), [len(source)])
+        class_means = group_means(source, codes, len(self.classes_))
+        centre = class_means.mean(axis=0)
+        return Domains(source - centre, codes, class_means - centre, target - centre, centre)
 
     def _classify(self, rows: np.ndarray) -> Labelling:
-        parts = [self._verdicts(self._embed(rows[block])) for block in blocks(len(rows))]
-        codes, confidence = zip(*parts, strict=True)
+        codes, confidence = zip(*(self._consult(rows[block])[1] for block in blocks(len(rows))), strict=True)
         return np.concatenate(codes), np.concatenate(confidence)
 
     def _class_scores(self, rows: np.ndarray) -> np.ndarray:
-        return self._consult_anchors(self._embed(rows))[0]
-
-    def _fit_space(
-        self, source: np.ndarray, codes: np.ndarray, target: np.ndarray, random: np.random.Generator
-    ) -> Domains:
-        sampled = _sample_of_each_class(codes, self.max_anchors, random)
-        anchors = np.sort(random.permutation(len(target))[: self.max_anchors])
-        rows = root_normalised(np.concatenate([source[sampled], target[anchors]]))
-        self.mean_ = rows.mean(axis=0)
-        rows -= self.mean_
-        self.axes_ = leading_axes(rows, self.dimensions, random)
-        source, target = np.split(unit(rows @ self.axes_), [len(sampled)])
-        source_centre, self.centre_ = domain_centres(source, codes[sampled], target)
-        return Domains(
-            unit(source - source_centre), codes[sampled], unit(target - self.centre_), self.neighbours
-        )
+        return self._consult(rows.astype(float))[0]  # in float32, the other rows change the rounding
 
     def _embed(self, rows: np.ndarray) -> np.ndarray:
         reduced = unit((root_normalised(rows) - self.mean_) @ self.axes_)
         return unit((reduced - self.centre_) @ self.metric_)
 
-    def _verdicts(self, embedded: np.ndarray) -> Labelling:
-        scores, margins = self._consult_anchors(embedded)
-        codes, label_confidence = best(softmax(scores / (LABEL_SOFTNESS * self.scale_), axis=1))
-        # A small margin foretells a wrong label even where nothing may be rejected.
-        known_confidence = expit(margins / (GATE_SOFTNESS * self.scale_))
-        known = margins >= self.least_margin_
-        confidence = np.where(known, label_confidence * known_confidence, 1 - known_confidence)
-        return np.where(known, codes, UNKNOWN), confidence
+    def _consult(self, rows: np.ndarray) -> tuple[np.ndarray, Labelling]:
+        """Class scores and verdicts, from the anchors by inverse distance: an anchor gets its own back."""
+        embedded = self._embed(rows)
+        if not hasattr(self, "anchor_verdicts_"):
+            return format_1.consult(self, embedded)
+        closest, cosines = nearest(embedded, self.anchors_, min(1 + self.neighbours, len(self.anchors_)))
+        distances = np.maximum(1 - cosines, COSINE_NOISE)
+        weights = (distances[:, :1] / distances) ** (1 + self.sharpness)
+        weights /= weights.sum(axis=1, keepdims=True)
 
-    def _consult_anchors(self, embedded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Class scores and margins by inverse distance, so that an anchor gets its own back."""
-        closest, cosines = nearest(embedded, self.anchors_, min(CONSULTED_ANCHORS, len(self.anchors_)))
-        weights = 1 / np.maximum(1 - cosines, COSINE_NOISE)
-        # A row far from every anchor, as after a tiny target, falls back on its own cosines.
-        trust = np.interp(cosines[:, :1] / self.reach_, TRUSTED_REACH, (0, 1))
-        trust *= np.interp(cosines[:, :1], SAME_ROW, (ANCHOR_WEIGHT, 1))
-        weights *= trust / weights.sum(axis=1, keepdims=True)
-        own = embedded @ self.prototypes_.T
-        scores = np.einsum("na,nak->nk", weights, self.anchor_scores_[closest]) + (1 - trust) * own
-        alone = (1 - trust[:, 0]) * (own.max(axis=1) - self.lone_cut_)
-        return scores, (weights * self.anchor_margins_[closest]).sum(axis=1) + alone
+        to_classes = embedded @ self.prototypes_.T
+        own = to_classes + unit(rows) @ self.name_axes_ + self.bias_
+        own_weight = np.minimum(1, self.own_weight * (distances[:, :1] / self.usual_distance_))
+        scores = own_weight * own + (1 - own_weight) * np.einsum(
+            "na,nak->nk", weights, self.anchor_scores_[closest]
+        )
+        codes = scores.argmax(axis=1)
 
-    def _groups(
-        self,
-        target: np.ndarray,
-        found: np.ndarray,
-        unknown_anchors: np.ndarray,
-        smooth: np.ndarray,
-        random: np.random.Generator,
-    ) -> np.ndarray:
-        """Each unknown row joins the candidate class of its nearest unknown anchor."""
-        rejected, groups = np.flatnonzero(found == UNKNOWN), np.full(len(target), NO_GROUP)
-        groups[rejected] = 0
-        if not unknown_anchors.any():
-            return groups
-        anchors = self.anchors_[unknown_anchors]
-        of_anchor = candidate_classes(smooth[unknown_anchors], random)
-        for block in blocks(len(rejected)):
-            closest, _ = nearest(self._embed(target[rejected[block]]), anchors, 1)
-            groups[rejected[block]] = of_anchor[closest[:, 0]]
-        largest_first = np.argsort(-np.bincount(groups[rejected]), kind="stable")
-        groups[rejected] = np.argsort(largest_first)[groups[rejected]]
-        return groups
+        rejected, new, right = np.einsum("na,nav->vn", weights, self.anchor_verdicts_[closest])
+        agreement = (weights * (self.anchor_scores_.argmax(axis=1)[closest] == codes[:, None])).sum(axis=1)
+        unknown = (rejected > 0.5) | (np.maximum(cosines[:, 0], to_classes.max(axis=1)) < self.stray_cut_)
+        confidence = np.where(unknown, new, (1 - new) * right * agreement).clip(0, 1)
+        return scores, (np.where(unknown, UNKNOWN, codes), confidence)
 
+    def _group_unknowns(self, findings: Findings, found: np.ndarray) -> None:
+        """Each unknown row joins the candidate class of its nearest rejected anchor."""
+        unknown, codes = np.flatnonzero(found == UNKNOWN), found[findings.anchors]
+        groups = np.zeros(len(unknown), int)
+        if (rejected := codes == UNKNOWN).any():
+            of_anchor = candidate_classes(findings.domains.target, findings.metric, codes, self)
+            for block in blocks(len(unknown)):
+                closest, _ = nearest(self._embed(findings.target[unknown[block]]), self.anchors_[rejected], 1)
+                groups[block] = of_anchor[closest[:, 0]]
+        groups = np.argsort(np.argsort(-np.bincount(groups), kind="stable"))[groups]  # the largest first
+        self.unknown_groups_ = np.full(len(found), NO_GROUP)
+        self.unknown_groups_[unknown] = groups
 
-def _sample_of_each_class(codes: np.ndarray, total: int, random: np.random.Generator) -> np.ndarray:
-    """Sorted row numbers: all of them if they fit in `total`, and otherwise an equal quota a class."""
-    if len(codes) <= total:
-        return np.arange(len(codes))
-    sizes = np.bincount(codes)
-    quota = -(-total // len(sizes))
-    members = np.split(np.argsort(codes, kind="stable"), np.cumsum(sizes)[:-1])
-    return np.sort(np.concatenate([random.permutation(rows)[:quota] for rows in members]))
+        self.group_classes_, self.group_nouns_ = self.classes_[:0], groups[:0]
+        if len(groups):
+            means = group_sums(findings.target, self.unknown_groups_ + 1, groups.max() + 2)[1:]
+            means /= np.bincount(groups)[:, None]
+            self.group_classes_ = self.classes_[(self._embed(means) @ self.prototypes_.T).argmax(axis=1)]
+            self.group_nouns_ = (
+                findings.naming.best_nouns(means) if findings.naming else np.full(len(means), -1)
+            )

@@ -2,29 +2,44 @@
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import squareform
+from scipy.special import softmax
 
-from protoadapt.methods.consensus.voting import centres, cluster
-from protoadapt.methods.prototypes import chord
-
-MAX_PIECES = 200
-ROWS_A_PIECE = 4
-SAME_GROUP_COSINE = 0.3
-STRAY_SHARE = 0.5
+from protoadapt.methods import UNKNOWN
+from protoadapt.methods.consensus.space import Graph, Settings, group_means
+from protoadapt.methods.prototypes import TINY, group_sums, unit
 
 
-def absent_classes(known_codes: np.ndarray, presence: np.ndarray) -> np.ndarray:
-    """Marks the classes with no row, and those with only a few strays and seldom a cluster of their own."""
-    sizes = np.bincount(known_codes, minlength=len(presence))
-    typical = sizes.sum() / max(presence.sum(), 1)
-    return (sizes == 0) | ((presence < 0.5) & (sizes < STRAY_SHARE * typical))
+def absent_classes(
+    found: np.ndarray, likeness: np.ndarray, new: np.ndarray, temperature: float
+) -> np.ndarray:
+    """Marks the classes that label no row, and that less than one row is expected to be of."""
+    # Squared, or the small doubts about a whole cluster of new rows would add up to a known one.
+    expected = (1 - new) ** 2 @ softmax(likeness / temperature, axis=1)
+    return (expected < 1) & ~np.isin(np.arange(len(expected)), found)
 
 
-def candidate_classes(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """A group for each unit row: small k-means pieces, joined by average linkage while they are alike."""
+def candidate_classes(
+    rows: np.ndarray, metric: np.ndarray, codes: np.ndarray, settings: Settings
+) -> np.ndarray:
+    """A group for each unknown row: the cut of an average-linkage tree with the best silhouette."""
+    rows, is_known = unit((rows - rows.mean(axis=0)) @ metric), codes != UNKNOWN
+    rows = Graph(rows, settings).smoothed_directions(rows)
+    known_means, rows = group_means(rows[is_known], codes[is_known], codes.max() + 2), rows[~is_known]
     if len(rows) < 2:
         return np.zeros(len(rows), int)
-    pieces = cluster(rows, rows[:1], min(MAX_PIECES, len(rows) // ROWS_A_PIECE + 1), random)
-    if not pieces.any():
-        return pieces
-    tree = linkage(centres(rows, pieces), "average")
-    return fcluster(tree, chord(np.array(SAME_GROUP_COSINE)), "distance")[pieces] - 1
+    to_known = 1 - (rows @ known_means.T).max(axis=1)  # a rival for every cut, so that one group can win
+    tree = linkage(squareform(np.maximum(1 - rows @ rows.T, 0), checks=False), "average")
+    counts = np.unique(np.geomspace(1, len(rows) // 2, settings.clusterings).round())
+    tried = (fcluster(tree, count, "maxclust") - 1 for count in counts)
+    return max(tried, key=lambda groups: _silhouette(rows, groups, to_known))
+
+
+def _silhouette(rows: np.ndarray, groups: np.ndarray, to_known: np.ndarray) -> float:
+    """From the groups' sums, where scikit-learn's takes every pair at every cut."""
+    sizes, own = np.bincount(groups), (np.arange(len(rows)), groups)
+    distances = 1 - rows @ group_sums(rows, groups, len(sizes)).T / sizes
+    within = distances[own] * sizes[groups] / np.maximum(sizes[groups] - 1, 1)
+    distances[own] = to_known
+    between = distances.min(axis=1)
+    return float(np.mean((sizes[groups] > 1) * (between - within) / (np.maximum(between, within) + TINY)))

@@ -1,24 +1,30 @@
-"""The space in which rows are compared: a joint PCA, a centre for each domain, whitening and smoothing."""
+"""The space in which rows are compared: a joint PCA, whitening, and a graph of neighbours."""
 
-from typing import NamedTuple
+from math import isqrt
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import randomized_svd
 
 from protoadapt.methods.prototypes import TINY, blocks, group_sums, principal_axes, unit
 
-POWER_ITERATIONS = 2
-# An offset between the domains comes from the target's classes, not from a shift, if both of these hold:
-TOWARDS_A_CLASS = (0.25, 0.4)  # its cosine to a class's direction rises through this range,
-NARROWER = (0.8, 0.97)  # and the target's variance over the source's falls through this one
-
-ROWS_A_NEIGHBOUR = 16
 SEARCH_ROWS = 512
-ONE_WAY_WEIGHT = 0.1
-SHARPNESS = 3
-PROBES = 1000
-# The source's nearest-neighbour accuracy over its nearest-mean accuracy: from mere noise to a sound guide.
-SOUND_NEIGHBOURS = (0.7, 0.9)
+
+
+class Settings(Protocol):
+    """The params of `Consensus` that its steps read."""
+
+    clusterings: int
+    rounds: int
+    neighbours: int
+    sharpness: float
+    own_weight: float
+    temperature: float
+    inertia: float
+    size_weight: float
+    evenness: float
+    reach: int
 
 
 def root_normalised(rows: np.ndarray) -> np.ndarray:
@@ -26,52 +32,16 @@ def root_normalised(rows: np.ndarray) -> np.ndarray:
     return unit(np.copysign(np.sqrt(np.abs(rows)), rows))
 
 
-def leading_axes(centred: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:
-    """(d, at most count): an orthonormal basis of about the leading principal subspace."""
-    if min(centred.shape) <= 2 * count:
+def leading_axes(centred: np.ndarray, count: int) -> np.ndarray:
+    """(d, at most count): the leading principal axes; exact where that is the quicker way."""
+    if min(centred.shape) <= 4 * count:
         return principal_axes(centred, count)
-    axes = centred[random.choice(len(centred), count + count // 4, replace=False)].T
-    for _ in range(POWER_ITERATIONS):
-        axes = _orthonormal(centred.T @ (centred @ axes))
-    return axes @ principal_axes(centred @ axes, count)
+    return np.ascontiguousarray(randomized_svd(centred, count, n_iter=2, random_state=0)[2].T)
 
 
-def _orthonormal(columns: np.ndarray) -> np.ndarray:
-    """Whitened columns are orthonormal, and cost a third of a QR decomposition."""
-    precise = columns.astype(np.float64)
-    return (precise @ whitening(precise.T @ precise, TINY)).astype(np.float32)
-
-
-def domain_centres(
-    source: np.ndarray, codes: np.ndarray, target: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The points to subtract from each domain, which takes out most of the shift between them.
-
-    They are the two means, unless the target holds few of the classes: its own mean would erase them.
-    """
-    source_mean = source.mean(axis=0)
-    # The mean of a handful of rows says more about their classes than about their domain.
-    offset = (target.mean(axis=0) - source_mean) * (len(target) / (len(target) + 1))
-    directions = group_means(source, codes) - source_mean
-    class_axes = principal_axes(directions, len(directions))
-    width = target.var(axis=0).sum() / (source.var(axis=0).sum() + TINY)
-    lopsided = ramp((unit(directions) @ unit(offset)).max(), TOWARDS_A_CLASS) * (1 - ramp(width, NARROWER))
-    return source_mean, source_mean + offset - lopsided * (class_axes @ (offset @ class_axes))
-
-
-def ramp(value: float | np.floating, between: tuple[float, float]) -> float:
-    """0 up to the first bound, 1 from the second, and linear in between."""
-    return float(np.interp(value, between, (0, 1)))
-
-
-def group_means(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def group_means(rows: np.ndarray, groups: np.ndarray, count: int) -> np.ndarray:
     """The mean of each group's rows; zero for an empty group."""
-    return group_sums(rows, groups, groups.max() + 1, 1 / np.bincount(groups)[groups])
-
-
-def residuals(rows: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """Each row less the mean of its group."""
-    return rows - group_means(rows, groups)[groups]
+    return group_sums(rows, groups, count, 1 / np.bincount(groups)[groups])
 
 
 def scatter(differences: np.ndarray) -> np.ndarray:
@@ -87,51 +57,9 @@ def whitening(nuisance: np.ndarray, shrinkage: float) -> np.ndarray:
     return np.linalg.inv(np.linalg.cholesky(nuisance + ridge * identity)).T
 
 
-class Blend(NamedTuple):
-    local_weight: float  # of the scatter among target neighbours, beside the scatter within classes
-    shrinkage: float
-    hops: int
-
-
-# Without target labels, the target's neighbourhoods are the only guide to what varies within its classes.
-UNLABELLED = Blend(local_weight=1.0, shrinkage=1.0, hops=3)
-PSEUDO_LABELLED = Blend(local_weight=0.1, shrinkage=0.1, hops=2)
-
-
-class View(NamedTuple):
-    metric: np.ndarray  # (d, d)
-    prototypes: np.ndarray  # (K, d) unit source class means
-    rows: np.ndarray  # (n, d) unit target rows
-    smooth: np.ndarray  # (n, d) those, averaged over their neighbourhoods
-
-
-class Domains:
-    """Centred source and target rows, and the metrics that can be learnt from them."""
-
-    def __init__(self, source: np.ndarray, codes: np.ndarray, target: np.ndarray, neighbours: int) -> None:
-        self.source, self.codes, self.target = source, codes, target
-        self.class_means = group_means(source, codes)
-        # In a tiny target, further neighbours would be of other classes.
-        rows_a_class = (len(target) - 1) // len(self.class_means)
-        self.neighbours = min(neighbours, rows_a_class, len(target) // ROWS_A_NEIGHBOUR)
-        self.trust = trust_in_neighbours(source, codes)
-        self.local_scatter = scatter(target - neighbour_graph(target, self.neighbours) @ target)
-
-    def first_view(self) -> View:
-        """Plays down what varies within a source class, and between neighbours in the target."""
-        return self._view(residuals(self.source, self.codes), UNLABELLED)
-
-    def adapted_view(self, chosen: np.ndarray, labels: np.ndarray) -> View:
-        """With the `chosen` target rows in their classes, the scatter within a class holds the shift too."""
-        rows = np.concatenate([self.source, self.target[chosen]])
-        return self._view(residuals(rows, np.append(self.codes, labels[chosen])), PSEUDO_LABELLED)
-
-    def _view(self, within_classes: np.ndarray, blend: Blend) -> View:
-        nuisance = scatter(within_classes) + blend.local_weight * self.local_scatter
-        metric = whitening(nuisance, blend.shrinkage)
-        rows = unit(self.target @ metric)
-        smooth = smoothed(rows, neighbour_graph(rows, self.neighbours), blend.hops, self.trust)
-        return View(metric, unit(self.class_means @ metric), rows, smooth)
+def top_two(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    second, first = np.partition(scores, -2)[:, -2:].T
+    return first, second
 
 
 def nearest(queries: np.ndarray, points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -149,39 +77,49 @@ def nearest(queries: np.ndarray, points: np.ndarray, count: int) -> tuple[np.nda
     return found, products
 
 
-def closeness_to_others(rows: np.ndarray) -> np.ndarray:
-    """The cosine from each unit row to its nearest other row; 1 for a row that is alone."""
-    return nearest(rows, rows, min(2, len(rows)))[1][:, -1]
+class Graph:
+    """Links each unit row to its neighbours. All of its one-way links weigh about as much as a mutual one."""
+
+    def __init__(self, rows: np.ndarray, settings: Settings) -> None:
+        size, self._own_weight = len(rows), settings.own_weight
+        count = min(1 + settings.neighbours, isqrt(size))  # a row finds itself first
+        found, cosines = nearest(rows, rows, count)
+        self.closest = cosines[:, min(1, count - 1)]
+        # Measured against the closest neighbour, so that a small class is not drowned by the next one.
+        strength = np.clip(cosines / np.maximum(self.closest, TINY)[:, None], 0, 1) ** settings.sharpness
+        found[:, 0], strength[:, 0] = np.arange(size), 1
+        links = sparse.csr_array((strength.ravel(), found.ravel(), np.arange(size + 1) * count), (size, size))
+        links = links.minimum(links.T) + links / count
+        self.averaging = sparse.diags_array(1 / links.sum(axis=1)) @ links
+
+    def around(self, values: np.ndarray) -> np.ndarray:
+        """The mean over each row's neighbours, and theirs."""
+        return self.averaging @ (self.averaging @ values)
+
+    def smoothed(self, values: np.ndarray) -> np.ndarray:
+        return self._own_weight * values + (1 - self._own_weight) * self.around(values)
+
+    def smoothed_directions(self, rows: np.ndarray) -> np.ndarray:
+        return unit(self._own_weight * rows + (1 - self._own_weight) * unit(self.around(rows)))
+
+    def raised(self, values: np.ndarray, steps: int) -> np.ndarray:
+        """Lifts each value to its neighbours' mean, again and again, so that a cluster shares its best."""
+        for _ in range(steps):
+            values = np.maximum(values, self.averaging @ values)
+        return values
 
 
-def neighbour_graph(rows: np.ndarray, neighbours: int) -> sparse.csr_array:
-    """A sparse matrix that averages each unit row with its neighbours; close and mutual ones count most."""
-    size, count = len(rows), 1 + neighbours  # a row finds itself first
-    found, cosines = nearest(rows, rows, count)
-    # Measured against the closest neighbour, so that a small class is not drowned by the next one.
-    closeness = np.clip(cosines / np.maximum(cosines[:, [min(1, neighbours)]], TINY), 0, 1) ** SHARPNESS
-    closeness[:, 0] = 1
-    links = sparse.csr_array(
-        (closeness.ravel(), found.ravel(), np.arange(size + 1) * count), shape=(size, size)
-    )
-    weights = ONE_WAY_WEIGHT * links + (1 - ONE_WAY_WEIGHT) * links.minimum(links.T)
-    return sparse.diags_array(1 / weights.sum(axis=1)) @ weights
+class Domains(NamedTuple):
+    """The anchors of both domains along the joint axes, about the mean of the source's classes."""
 
+    source: np.ndarray
+    codes: np.ndarray
+    class_means: np.ndarray
+    target: np.ndarray
+    centre: np.ndarray  # that mean
 
-def trust_in_neighbours(source: np.ndarray, codes: np.ndarray) -> float:
-    """From 0 to 1, by leaving one out in the source. In noisy features, class means guide far better."""
-    probes = np.flatnonzero(np.bincount(codes)[codes] > 1)[:: len(codes) // PROBES + 1]
-    rows, own = source[probes], codes[probes]
-    by_neighbour = np.sum(codes[nearest(rows, source, 2)[0][:, 1]] == own)
-    sums = group_sums(source, codes, codes.max() + 1)
-    cosines = rows @ unit(sums).T
-    cosines[np.arange(len(rows)), own] = np.einsum("nd,nd->n", rows, unit(sums[own] - rows))
-    by_mean = np.sum(cosines.argmax(axis=1) == own)
-    return ramp((by_neighbour + 1) / (by_mean + 1), SOUND_NEIGHBOURS)
-
-
-def smoothed(rows: np.ndarray, graph: sparse.csr_array, hops: int, trust: float) -> np.ndarray:
-    """Unit rows, each drawn towards its neighbourhood."""
-    for _ in range(hops):
-        rows = unit(trust * (graph @ rows) + (1 - trust) * rows)
-    return rows
+    def first_metric(self, settings: Settings) -> np.ndarray:
+        """Plays down what varies within a source class, and between neighbours in the target."""
+        graph = Graph(unit(self.target - self.target.mean(axis=0)), settings)
+        within_classes = scatter(self.source - self.class_means[self.codes])
+        return whitening(within_classes + scatter(self.target - graph.averaging @ self.target), 1)

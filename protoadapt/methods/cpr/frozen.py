@@ -76,7 +76,7 @@ def _train(config: SimpleNamespace, runs: list[tuple[Bank, np.random.Generator]]
 
 def _bank(config: SimpleNamespace, problem: Problem) -> Bank:
     """The same for every seed."""
-    source, codes, target, views = problem
+    source, codes, target, views, *_ = problem
     random = np.random.default_rng(0)
     axes = np.empty((0, 0), np.float32)
     if 0 < config.dimensions < source.shape[1]:

@@ -1,0 +1,57 @@
+"""How an image becomes the square that a backbone sees: as in the papers, or as a Hugging Face model asks."""
+
+from contextlib import suppress
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from protoadapt.errors import InputError
+from protoadapt.features import Recipe, is_hugging_face
+from protoadapt.features.decode import AnyImage, load_square
+from protoadapt.features.hub import files_stamp
+from protoadapt.hashing import fingerprint
+from protoadapt.storage import read_or_empty, store_folder, write_json
+
+
+class Framing(NamedTuple):
+    size: int
+    crop: bool
+    margin: float = 256 / 224  # of the square that crops are taken from, over `size`
+    resample: int = Image.Resampling.BILINEAR
+    stretch: bool = True  # or else the ends of the longer side are cut off
+
+    @property
+    def uncropped_size(self) -> int:
+        return round(self.size * self.margin)
+
+    def square(self, image: AnyImage, side: int) -> np.ndarray:
+        return load_square(image, side, self.resample, self.stretch)
+
+
+def framing_of(recipe: Recipe) -> Framing:
+    if not is_hugging_face(recipe.backbone):
+        return Framing(recipe.image_size, bool(recipe.crop))
+    own = preprocessing_of(recipe.backbone)
+    size, crop = recipe.image_size or own["size"], own["crop"] if recipe.crop is None else recipe.crop
+    if size < own["min_size"]:
+        raise InputError(
+            f"{recipe.backbone} needs an image size of at least {own['min_size']}, not {size}: "
+            "below that, its features no longer tell classes apart"
+        )
+    if crop and own["crop"]:
+        return Framing(size, crop, own["margin"], own["resample"], own["stretch"])
+    return Framing(size, crop, resample=own["resample"])
+
+
+def preprocessing_of(backbone: str) -> dict[str, Any]:
+    """Remembered in the store, since it takes transformers to read it."""
+    key = fingerprint(files_stamp(backbone), version("transformers"))
+    if not (found := read_or_empty(memo := store_folder("features") / f"preprocessing-{key}.json")):
+        from protoadapt.features.towers import read_preprocessing
+
+        found = read_preprocessing(backbone)
+        with suppress(OSError):  # a served model's store may be read-only
+            write_json(memo, found)
+    return found
