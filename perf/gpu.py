@@ -40,6 +40,8 @@ from protoadapt.methods.prototypes import unit
 from protoadapt.parallel import Workers
 from protoadapt.scores import score
 
+PARTS = ["extraction", "training", "scores"]
+
 
 def compare_extraction(device: str, every: int) -> None:
     sample = office31_sample(every)
@@ -115,59 +117,65 @@ def step_rate(steps: Iterator, count: int, device: str) -> float:
     return count / seconds(advance)
 
 
-def compare_training(task: Task, setup: Tuning, count: int) -> Tuning:
-    """Returns the faster of the eager and the compiled set-up."""
+def compare_training(task: Task, setup: Tuning, count: int) -> None:
     plain = step_rate(plain_steps(task, setup, 2 * count), count, setup.device)
     print(f"  plain fp32 loop with PIL augmentation: {plain:.2f} steps/s")
-    rates = {}
     for compiled in [False] if setup.device == "cpu" else [False, True]:
         candidate = replace(setup, options=setup.options | {"compile": compiled})
         job = fit_of(task, candidate, steps=2 * count, warmup=0).job()
         with repeatable():
             rate = step_rate(job.prepare().train(), count, setup.device)
-        rates[rate] = candidate
         print(
             f"  ours, compile={compiled}: {rate:.2f} steps/s, {rate / plain:.1f}x (target 3x); "
             f"10,000 steps in {10_000 / rate / 60:.1f} min (target 5 on an H100)"
         )
-    return rates[max(rates)]
 
 
 def fit_of(task: Task, setup: Tuning, **params: Any) -> Fit:
     return plan_fits([Method("cpr", CPR(dimensions=0, **params), setup)], [task])[0]
 
 
-def score_tasks(tasks: list[Task], setup: Tuning, arguments: dict[str, int], minutes: float) -> None:
-    """Three seeds of the first task, then the others, while time remains. A rerun carries on."""
-    deadline = time.monotonic() + 60 * minutes
-    for task, seed in product(tasks, range(3)):
-        fit = fit_of(task, setup, **arguments, random_state=seed)
-        (outcome,) = run_fits([fit], Workers(1, setup.device), task.name)
-        found = outcome.get("failure") or score(task.truth, outcome["transduction_"], task.source_classes)
-        print(f"  universal {task.name}, seed {seed}: {found} (published H for A-W: 81.4)", flush=True)
+def score_tasks(tasks: list[Task], setup: Tuning, options: argparse.Namespace) -> None:
+    """Every task with one seed, then with the next, while time remains. A rerun carries on."""
+    deadline = time.monotonic() + 60 * options.minutes
+    steps = 4 if options.quick else options.steps
+    for seed, first in product(range(3), range(0, len(tasks), options.workers)):
+        group = tasks[first : first + options.workers]
+        fits = [fit_of(task, setup, steps=steps, warmup=steps // 10, random_state=seed) for task in group]
+        outcomes = run_fits(fits, Workers(options.workers, setup.device), "fine-tuning")
+        for task, outcome in zip(group, outcomes, strict=True):
+            found = outcome.get("failure") or score(task.truth, outcome["transduction_"], task.source_classes)
+            print(f"  {options.setting} {task.name}, seed {seed}: {found}", flush=True)
         if time.monotonic() > deadline:
             return
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
     parser.add_argument("--minutes", type=float, default=15, help="start no further training after this")
+    parser.add_argument("--setting", default="universal", choices=["universal", "open"])
+    parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--workers", type=int, default=1, help="how many fine-tunings share the GPU")
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     parser.add_argument("--quick", action="store_true")
     options = parser.parse_args()
-    device = choose_device(options.device)
-    print_heading(
-        f"ResNet50 on Office-31, {torch.cuda.get_device_name() if device.type == 'cuda' else 'CPU'}"
-    )
-    compare_extraction(options.device, every=200 if options.quick else 1)
+    on_gpu = choose_device(options.device).type == "cuda"
+    print_heading(f"ResNet50 on Office-31, {torch.cuda.get_device_name() if on_gpu else 'CPU'}")
+    if "extraction" in options.parts:
+        compare_extraction(options.device, every=200 if options.quick else 1)
 
     office, recipe = catalogue()["office31"], Recipe("resnet50", image_size=32 if options.quick else 224)
     table = Extractor(recipe, Workers(1, options.device)).extract(obtain(office))
-    tasks = sorted(office.split_tasks(table, office.splits["universal"]), key=lambda task: task.name != "A-W")
-    setup = Tuning(recipe, {"backbone_rate": 0.001, "last_blocks": 0}, device=options.device)
-    setup = compare_training(tasks[0], setup, count=2 if options.quick else 100)
-    steps = 4 if options.quick else 10_000
-    score_tasks(tasks, setup, {"steps": steps, "warmup": steps // 10}, options.minutes)
+    tasks = office.split_tasks(table, office.splits[options.setting])
+    tasks.sort(key=lambda task: task.name != "A-W")
+    setup = Tuning(
+        recipe, {"backbone_rate": 0.001, "last_blocks": 0, "compile": on_gpu}, device=options.device
+    )
+    if "training" in options.parts:
+        compare_training(tasks[0], setup, count=2 if options.quick else 50)
+    if "scores" in options.parts:
+        score_tasks(tasks, setup, options)
 
 
 if __name__ == "__main__":

@@ -17,11 +17,15 @@ M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_TOP_PAD = -1, -3, -2
 
 
 def choose_device(name: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name.startswith("cuda") and not torch.cuda.is_available():
+    """A GPU comes with its number, since each thread has a current GPU of its own."""
+    if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    if not torch.cuda.is_available():
         raise InputError(f"the device is set to {name}, but PyTorch sees no CUDA GPU")
-    return torch.device(name)
+    number, count = int(name.partition(":")[2] or torch.cuda.current_device()), torch.cuda.device_count()
+    if number >= count:
+        raise InputError(f"the device is set to {name}, but the last GPU here is cuda:{count - 1}")
+    return torch.device("cuda", number)
 
 
 def choose_precision(name: str, device: torch.device) -> str:
@@ -76,8 +80,20 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
+def careful_gpu() -> Iterator[None]:
+    """No autotuning, which would make the bits vary; fp32 is not cut to TF32; a full GPU is no crash."""
+    try:
+        with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
+            yield
+    except torch.OutOfMemoryError as error:
+        raise MemoryError(
+            "The GPU is full. End other programs that use it, or use a smaller image size or the CPU; "
+            "in fine-tuning, a smaller batch_size or fewer last_blocks."
+        ) from error
+
+
+@contextmanager
 def repeatable() -> Iterator[None]:
-    """One thread and no autotuning: either would make the bits depend on where a job happens to run."""
-    cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True)
-    with one_thread(), threadpool_limits(1), cudnn:
+    """On one thread, or the bits would depend on where a job happens to run."""
+    with one_thread(), threadpool_limits(1), careful_gpu():
         yield

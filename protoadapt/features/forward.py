@@ -1,8 +1,9 @@
 """A frozen backbone's forward pass over images or texts, on this machine's device."""
 
-import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -16,13 +17,23 @@ from protoadapt.features.backbones import Backbone, load_backbone
 from protoadapt.features.cache import PLAIN, ImageView, Missing
 from protoadapt.features.framing import framing_of
 from protoadapt.features.hub import model_folder
-from protoadapt.hardware import DTYPES, choose_device, choose_precision, one_thread, single_core_threads
+from protoadapt.hardware import (
+    DTYPES,
+    careful_gpu,
+    choose_device,
+    choose_precision,
+    one_thread,
+    single_core_threads,
+)
 from protoadapt.hashing import fingerprint
 from protoadapt.parallel import in_order
 
 CPU_BATCH = 4  # its activations stay in a core's cache
+DECODED_AT_ONCE = 16  # by a core, for a GPU
 TEXT_BATCHES = {"cpu": 8, "cuda": 128}
 GPU_BYTES_A_PIXEL = 4096  # a generous bound on the activations of the usual backbones
+
+Decoded = tuple[Missing, dict[int, np.ndarray] | str]  # its squares by their side, or why it cannot be read
 
 
 class Network:
@@ -33,7 +44,6 @@ class Network:
         self.recipe, self.framing = recipe, framing_of(recipe)
         self.device = choose_device(device)
         self._backbone = load_backbone(recipe)
-        self._turn = threading.Lock()
         # A user's module may not bear bf16, so it has to be asked for.
         precision = "fp32" if recipe.module is not None and recipe.precision == "auto" else recipe.precision
         self.origin: dict[str, Any] = recipe.settings() | {
@@ -56,18 +66,23 @@ class Network:
         """For each image, (views, d), or the reason why it cannot be read."""
         if not images:
             return
-        size = self._batch_size
-        self.model  # noqa: B018 - built once, before the threads race for it
-        batches = (images[start : start + size] for start in range(0, len(images), size))
-        # Nor may it bear threads: one that keeps what a hook saw would return another batch's rows.
-        for outcomes in (_on_each_core if self.recipe.module is None else map)(self._run, batches):
+        with self._inference():
+            self.model  # noqa: B018 - built once, before the threads race for it
+        if self.recipe.module is not None:  # in threads, one that keeps what a hook saw would mix up rows
+            found: Iterable = map(self._run, _batched(images, self._batch_size))
+        elif self.device.type == "cpu":
+            found = _on_each_core(self._run, _batched(images, self._batch_size))
+        else:  # one thread drives the GPU, as each would plan all its convolutions anew
+            decoded = chain.from_iterable(_on_each_core(self._decode, _batched(images, DECODED_AT_ONCE)))
+            found = map(self._embed_views, _batched(decoded, self._batch_size))
+        for outcomes in found:
             yield from outcomes
 
-    @torch.inference_mode()
     def lone_vector(self, image: Any) -> np.ndarray:
         """(1, d), with all cores on the one image. Its rounding may differ from that in a batch."""
         pixels = self.framing.square(image, self._side(PLAIN))[None]
-        return self.model(self._render(PLAIN, pixels, [])).cpu().numpy()
+        with self._inference():
+            return self.model(self._render(PLAIN, pixels, [])).cpu().numpy()
 
     @cached_property
     def _batch_size(self) -> int:
@@ -83,32 +98,42 @@ class Network:
         return self.framing.uncropped_size if self.framing.crop or view != PLAIN else self.framing.size
 
     def _run(self, batch: Sequence[Missing]) -> list[np.ndarray | str]:
-        causes = {}
-        decoded: dict[ImageView, dict[str, np.ndarray]] = {}
+        return self._embed_views(self._decode(batch))
+
+    def _decode(self, batch: Sequence[Missing]) -> list[Decoded]:
+        decoded: list[Decoded] = []
         for each in batch:
             try:
                 sides = set(map(self._side, each.views))
-                pixels = {side: self.framing.square(each.image, side) for side in sides}
+                decoded.append((each, {side: self.framing.square(each.image, side) for side in sides}))
             except InputError as error:
-                causes[each.hash] = str(error)
-                continue
-            for view in each.views:
-                decoded.setdefault(view, {})[each.hash] = pixels[self._side(view)]
-        found = {view: self._embed(view, by_hash) for view, by_hash in decoded.items()}
+                decoded.append((each, str(error)))
+        return decoded
+
+    def _embed_views(self, batch: Sequence[Decoded]) -> list[np.ndarray | str]:
+        by_view: dict[ImageView, dict[str, np.ndarray]] = {}
+        for each, pixels in batch:
+            if not isinstance(pixels, str):
+                for view in each.views:
+                    by_view.setdefault(view, {})[each.hash] = pixels[self._side(view)]
+        found = {view: self._embed(view, by_hash) for view, by_hash in by_view.items()}
         return [
-            causes.get(each.hash) or np.stack([found[view][each.hash] for view in each.views])
-            for each in batch
+            pixels if isinstance(pixels, str) else np.stack([found[view][each.hash] for view in each.views])
+            for each, pixels in batch
         ]
 
-    @torch.inference_mode()
     def _embed(self, view: ImageView, by_hash: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        pixels = np.stack(list(by_hash.values()))
-        # CPU threads run side by side; on a GPU they take turns, so that memory holds one batch.
-        with self._turn if self.device.type == "cuda" else threading.Lock():
-            images = self._render(view, pixels, list(by_hash))
+        with self._inference():
+            images = self._render(view, np.stack(list(by_hash.values())), list(by_hash))
             if len(images) < self._batch_size:
                 images = torch.cat([images, images[:1].expand(self._batch_size - len(images), -1, -1, -1)])
             return dict(zip(by_hash, self.model(images).cpu().numpy(), strict=False))
+
+    @contextmanager
+    def _inference(self) -> Iterator[None]:
+        # cuDNN's flags are the whole process's, so the CPU's threads must leave them alone.
+        with torch.inference_mode(), careful_gpu() if self.device.type == "cuda" else nullcontext():
+            yield
 
     def _render(self, view: ImageView, pixels: np.ndarray, hashes: list[str]) -> Tensor:
         images = augment.to_device(pixels, self.device).permute(0, 3, 1, 2)
@@ -144,6 +169,12 @@ class TextNetwork:
     @torch.inference_mode()
     def _run(self, tokens: dict[str, Tensor]) -> np.ndarray:
         return self.tower(tokens).cpu().numpy()
+
+
+def _batched(items: Iterable, size: int) -> Iterator[list]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
 
 
 def _on_each_core(work: Callable, batches: Iterable) -> Iterator:

@@ -80,7 +80,9 @@ class FineTuning:
         self.config = estimator.scheduled(frozen)
         self.seed = int(np.random.default_rng(estimator.random_state).integers(2**63))
         self.backbone = backbone.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.forward = torch.compile(backbone, mode="reduce-overhead", dynamic=False) if compile else backbone
+        self.forward: Callable[..., Tensor] = _each_alone
+        if compile:
+            self.forward = torch.compile(_each_alone, mode="reduce-overhead", dynamic=False)
         random = np.random.default_rng(self.seed)
         points = starting_points(self.config, unit(source), self.codes, unit(target), random)
         trained = _unfreeze(backbone.network, last_blocks)
@@ -118,7 +120,7 @@ class FineTuning:
     @torch.no_grad()
     def features_of(self, pixels: Pixels) -> np.ndarray:
         batches = self._plain_batches(pixels, np.arange(len(pixels)))
-        return np.concatenate([self._features(self.backbone, batch).cpu().numpy() for batch in batches])
+        return np.concatenate([self._features(_each_alone, batch).cpu().numpy() for batch in batches])
 
     def _batch(self, random: np.random.Generator) -> Batch:
         size, crop = self.config.batch_size, (self.images.size, self.images.flip)
@@ -129,13 +131,12 @@ class FineTuning:
         views = torch.cat(
             [augment.weak_view(target, draws[1], *crop), augment.strong_view(target, draws[2], *crop)]
         )
-        # Two passes, so that BatchNorm sees each domain alone.
-        features = torch.cat([self._features(self.forward, source), self._features(self.forward, views)])
+        features = self._features(self.forward, source, views)
         return Batch(normalize(features)[None], augment.to_device(self.codes[source_rows], self.device)[None])
 
-    def _features(self, network: Callable[[Tensor], Tensor], images: Tensor) -> Tensor:
+    def _features(self, forward: Callable[..., Tensor], *batches: Tensor) -> Tensor:
         with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, self.bf16):
-            return network(images)
+            return forward(self.backbone, *batches)
 
     def _plain_batches(self, pixels: Pixels, order: np.ndarray) -> Iterator[Tensor]:
         for block in blocks(len(order), EVALUATION_BATCH):
@@ -155,8 +156,13 @@ class FineTuning:
                 np.random.default_rng(0).permutation(count), count - count % -EVALUATION_BATCH
             )
             for batch in self._plain_batches(self.images.target, whole_batches):
-                self._features(self.backbone, batch)
+                self._features(_each_alone, batch)
         self.backbone.eval()
+
+
+def _each_alone(backbone: Backbone, *batches: Tensor) -> Tensor:
+    """A pass for each batch, so that BatchNorm never sees two domains at once."""
+    return torch.cat([backbone(batch) for batch in batches])
 
 
 def _unfreeze(network: nn.Module, last_blocks: int) -> list[nn.Parameter]:
