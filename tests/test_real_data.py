@@ -37,15 +37,24 @@ def published(name, seeds=1, domains=None):
 
 @cache
 def office31(seeds=1):
-    """Each image is extracted once, with views only if CPR has it in a target."""
+    """Each image is extracted once. Views of amazon would take five minutes of a core without bf16, so as
+    a target it has none, and CPR perturbs its features."""
     if seeds > 1:
         return replace(office31(), seeds=range(seeds))
     dataset, extractor = catalogue()["office31"], Extractor(Recipe("resnet50"))
     table = obtain(dataset)
     is_target = np.isin(table.labels, dataset.splits["universal"].sides(table.labels.tolist())[1])
-    rows = np.flatnonzero(is_target), np.flatnonzero(~is_target)
+    has_views = is_target & (table.domains != "amazon")
+    rows = np.flatnonzero(has_views), np.flatnonzero(~has_views)
     parts = [extractor.extract(table.take(each), pairs) for each, pairs in zip(rows, (1, 0), strict=True)]
-    return grid_of(dataset, Samples.joined(parts).take(np.argsort(np.concatenate(rows))))
+    table = Samples.joined(parts).take(np.argsort(np.concatenate(rows)))
+    plain = replace(table, views=table.views[:, :0])
+
+    def tasks_of(split):
+        tasks = dataset.split_tasks(table, split)
+        return [replace(task, target=plain) if task.name.endswith("A") else task for task in tasks]
+
+    return replace(grid_of(dataset, table), tasks_of=tasks_of)
 
 
 def run(grid, method, setting="closed", split=None):
