@@ -35,6 +35,8 @@ MIXED = {
     "crowded": Mix(1, tail=2.5),
     "mostly new": Mix(0.2),
     "thirds": Mix(1 / 3, 1 / 3),
+    "some new": Mix(0.85),
+    "partial some": Mix(0.45, 0.45),
     "skewed open": Mix(2 / 3, tail=0.8),
     "partial rare": Mix(1 / 3, 1 / 3, few=True),
     "skewed rare": Mix(2 / 3, tail=0.8, few=True),

@@ -4,12 +4,15 @@ from collections.abc import Iterable
 
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.metrics import adjusted_rand_score, roc_auc_score, silhouette_score
 
+from perf.cases import Case
+from perf.held_out import examined
 from protoadapt.errors import InputError
 from protoadapt.methods.consensus import Consensus
 from protoadapt.methods.consensus.discovery import _silhouette
-from protoadapt.methods.consensus.gate import best_rejections
+from protoadapt.methods.consensus.gate import at_likeliest_share, best_rejections
 from protoadapt.methods.consensus.space import leading_axes, nearest
 from protoadapt.methods.prototypes import unit
 from protoadapt.scores import score
@@ -153,10 +156,14 @@ def test_the_seed_changes_nothing_if_all_rows_are_anchors() -> None:
 @pytest.mark.parametrize("noise", [0, 0.03], ids=["copies", "near copies"])
 def test_copies_count_once(noise: float) -> None:
     rows = np.repeat(range(len(TRUTH)), np.random.default_rng(0).integers(1, 10, len(TRUTH)))
-    once = Consensus().fit(SOURCE, LABELS, X_target=HARD_TARGET)
-    often = Consensus().fit(np.tile(SOURCE, (3, 1)), np.tile(LABELS, 3), blurred(HARD_TARGET[rows], noise))
-    assert len(often.anchors_) == len(TRUTH)
-    assert np.mean(often.transduction_ == once.transduction_[rows]) >= (0.95 if noise else 1)
+    copies = blurred(HARD_TARGET[rows], noise)
+    often = Consensus().fit(np.tile(SOURCE, (3, 1)), np.tile(LABELS, 3), copies)
+    kept = np.sort(examined(Case(SOURCE, LABELS, copies, TRUTH[rows]))[1].anchors)
+    assert rows[kept].tolist() == list(range(len(TRUTH))) and len(often.anchors_) == len(kept)
+    # On the very copies that it kept: on so hard a target, the noise alone would change some labels.
+    once = Consensus().fit(SOURCE, LABELS, X_target=copies[kept])
+    assert np.array_equal(often.transduction_[kept], once.transduction_)
+    assert np.mean(often.transduction_ == once.transduction_[rows]) >= (0.99 if noise else 1)
 
 
 def test_confidence_ranks_right_above_wrong_for_unknown_too() -> None:
@@ -223,6 +230,13 @@ def test_rejects_nothing_if_surely_nothing_is_new_and_the_suspects_if_something_
     new_if, right = np.tile([0.01, 0.99, 0.02, 0.9], (2, 1)), np.full(4, 0.8)
     assert not best_rejections(np.array([1, 0, 0]), new_if, right).any()
     assert best_rejections(np.array([0, 0, 1]), new_if, right).tolist() == [False, True, False, True]
+
+
+@pytest.mark.parametrize("share", [0.02, 0.15, 0.5, 0.9])
+def test_the_share_of_new_rows_comes_from_the_data(share: float) -> None:
+    is_new = np.arange(5000) < 5000 * share
+    sign = np.random.default_rng(0).normal(np.where(is_new, 1, -1))  # so the log odds are twice the sign
+    assert at_likeliest_share(expit(2 * sign)).mean() == pytest.approx(share, abs=0.015)
 
 
 def test_the_silhouette_is_scikit_learns() -> None:

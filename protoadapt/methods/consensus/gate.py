@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.optimize import brentq
+from scipy.special import expit, logit, softmax
 
 from protoadapt.methods.consensus.evidence import Signs
 from protoadapt.methods.prototypes import TINY
@@ -31,6 +32,7 @@ def judge(signs: Signs, gate: Gate, may_reject: bool) -> Verdict:
     openness = float(1 - chances[0])
     if not may_reject:
         return Verdict(openness, False, np.zeros(len(right), bool), np.zeros(len(right)), right)
+    new_if[1] = at_likeliest_share(new_if[1])
     rejected = best_rejections(chances, new_if, right)
     return Verdict(openness, chances[2] > 0.5, rejected, chances[1:] @ new_if, right)
 
@@ -42,6 +44,16 @@ def log_odds(signs: Signs, weights: Mapping[str, float]) -> np.ndarray:
 def new_chances(signs: Signs, gate: Gate) -> np.ndarray:
     """(2, n): the probability that each row is new, if a few are, and if many are."""
     return expit([log_odds(signs, gate[f"new, if {share} are"]) for share in SHARES]).clip(TINY, 1 - TINY)
+
+
+def at_likeliest_share(new: np.ndarray) -> np.ndarray:
+    """Moves probabilities that assume half of the rows new to the share that they bear out."""
+
+    def given(share: float) -> np.ndarray:
+        return share * new / (share * new + (1 - share) * (1 - new))
+
+    # With one more row of each kind, so that the share is never 0 or 1.
+    return given(brentq(lambda share: (given(share).sum() + 1) / (len(new) + 2) - share, 0, 1))
 
 
 def target_signs(signs: Signs, new_if: np.ndarray) -> Signs:
@@ -56,6 +68,7 @@ def target_signs(signs: Signs, new_if: np.ndarray) -> Signs:
         "class fit": signs["class fit"].mean(),
         "name margin": signs["name margin"].mean(),
         "suspicion": np.average(new_if[0], weights=few),
+        "log mean odds": np.log(np.exp(logit(new_if[1])).mean()),  # one clearly new cluster is enough
         "suspects' name lead": np.average(signs["name lead"], weights=few),
         "suspects' shortfall": np.average(signs["shortfall"], weights=many),
         "suspects' class fit": np.average(signs["class fit"], weights=many),
