@@ -1,4 +1,5 @@
-PYTHON ?= python3
+# The version that every library has a build for, where it is installed.
+PYTHON ?= $(or $(shell command -v python$(shell cat .python-version)),python3)
 VENV := $(CURDIR)/.venv
 # DVC runs each stage with whichever `python` is on PATH.
 IN_VENV := PATH="$(VENV)/bin:$$PATH"

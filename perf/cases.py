@@ -29,12 +29,12 @@ class Case(NamedTuple):
 
     def only(
         self, source: np.ndarray | slice = slice(None), target: np.ndarray | slice = slice(None)
-    ) -> "Case":
+    ) -> Case:
         return Case(
             self.source[source], self.labels[source], self.target[target], self.truth[target], self.words
         )
 
-    def from_names_alone(self) -> "Case":
+    def from_names_alone(self) -> Case:
         assert self.words, "this backbone has no text tower"
         return self._replace(source=self.words.name_vectors(self.labels), labels=np.unique(self.labels))
 
@@ -189,7 +189,7 @@ def repeated(times: int, noise: float, case: Case, random: np.random.Generator) 
 
 def crowded(case: Case, random: np.random.Generator) -> Case:
     """One class has 90 images, or all that there are, and each of the others 4."""
-    sizes = iter(random.permutation([90] + [4] * (len(set(case.truth)) - 1)))
+    sizes = iter(random.permutation([90] + [4] * (len(set(case.truth)) - 1)).tolist())
     return case.only(target=_of_each_class(case.truth, lambda _: next(sizes), random))
 
 

@@ -100,7 +100,7 @@ class Clone:
         return {path.name: path.read_bytes() for path in (self.folder / "metrics").glob("[!.]*.*")}
 
     @property
-    def mlflow(self) -> "MlflowClient":
+    def mlflow(self) -> MlflowClient:
         from protoadapt.tracking import MlflowClient  # with its telemetry off
 
         # A copy, since MLflow holds a store open, and the original may be deleted and made anew.
@@ -112,7 +112,7 @@ class Clone:
             live.backup(copy)
         return MlflowClient(f"sqlite:///{snapshot}")
 
-    def runs(self, method: str = "") -> "list[Run]":
+    def runs(self, method: str = "") -> list[Run]:
         client = self.mlflow
         experiments = [experiment.experiment_id for experiment in client.search_experiments()]
         return client.search_runs(experiments, f"params.method = '{method}'" if method else "")

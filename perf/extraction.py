@@ -37,7 +37,16 @@ def files_of(sample: Subset) -> list[str]:
 
 def plain_rate(sample: Subset, device: str = "cpu", workers: int = 0) -> float:
     network = timm.create_model(TIMM_NAMES["resnet50"], pretrained=True, num_classes=0).eval().to(device)
-    loader = DataLoader(sample, batch_size=32, num_workers=workers, pin_memory=device == "cuda")
+    loader = DataLoader(
+        sample,
+        batch_size=32,
+        num_workers=workers,
+        persistent_workers=workers > 0,
+        pin_memory=device == "cuda",
+    )
+    if workers:  # each imports PyTorch anew, which is not what is compared
+        for _ in loader:
+            pass
     with torch.no_grad():
         network(torch.zeros(32, 3, 224, 224, device=device))
         return len(sample) / seconds(lambda: [network(images.to(device)).cpu() for images, _ in loader])

@@ -118,7 +118,7 @@ def regress(
 ) -> list[dict[str, float]]:
     """The log odds of each answer against the first, as a weight for each name."""
     mean, deviation = table.mean(axis=0), table.std(axis=0) + 1e-6
-    model = LogisticRegression(C=1 / RIDGE, solver="newton-cholesky")
+    model = LogisticRegression(alpha=RIDGE, solver="newton-cholesky")
     model.fit((table - mean) / deviation, answers, counts / counts.sum())
     both = np.column_stack([model.coef_ / deviation, model.intercept_ - model.coef_ @ (mean / deviation)])
     odds = both[1:] - both[0] if len(both) > 1 else both

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import pydantic
 import yaml
@@ -28,7 +28,6 @@ from protoadapt.storage import project_path
 PREDICTIONS_FOLDER = Path("data/predictions")
 NAMES_ALONE_METHODS = ("consensus", "ncp")  # the others take it that their source is made of images
 
-Schema = TypeVar("Schema", bound=BaseModel)
 Whole = Annotated[int, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
 Choices = Annotated[list[str], Field(min_length=1)]
@@ -123,7 +122,7 @@ class Training(Block):
     compile: bool = False
 
 
-def checked(schema: type[Schema], values: Any, prefix: str = "") -> Schema:
+def checked[Schema: BaseModel](schema: type[Schema], values: Any, prefix: str = "") -> Schema:
     """Text becomes the type that each field has. A mistake gets one line."""
     try:
         return schema.model_validate(values)

@@ -55,7 +55,7 @@ class Job:
         hashes = np.array([training.backbone.weights_hash(), file_hash(self.weights)])
         return {"source": source, "target": target, "weights_hash": hashes[0], "weights_file_hash": hashes[1]}
 
-    def prepare(self) -> "FineTuning":
+    def prepare(self) -> FineTuning:
         from protoadapt.features.backbones import load_backbone
         from protoadapt.hardware import choose_device, choose_precision, keep_freed_memory
         from protoadapt.methods.cpr.finetuned import DomainPixels, FineTuning, Pixels
@@ -68,7 +68,7 @@ class Job:
         backbone = load_backbone(recipe)
         return FineTuning(self.estimator, self.frozen, images, backbone, bf16, **self.tuning.options)
 
-    def _train(self, training: "FineTuning") -> None:
+    def _train(self, training: FineTuning) -> None:
         steps = training.config.steps
         if resumed := restore_checkpoint(self.checkpoint, training.state()):
             note(f"resuming fine-tuning from step {resumed} of {steps}")
@@ -117,14 +117,14 @@ def decode_once(samples: Samples, framing: Framing) -> tuple[Path, np.ndarray]:
     return path, places
 
 
-def restore_checkpoint(path: Path, state: dict[str, "Tensor"]) -> int:
+def restore_checkpoint(path: Path, state: dict[str, Tensor]) -> int:
     """Copy into `state` and return the steps done: 0 if the file is missing, damaged or another run's."""
     try:
         with safe_open(path, "np") as file:
             seal, arrays = file.metadata(), {name: file.get_tensor(name) for name in state}
         if seal != _seal(path, steps_done := int(seal["steps_done"]), arrays):
             return 0
-    except (OSError, KeyError, TypeError, ValueError, SafetensorError):
+    except OSError, KeyError, TypeError, ValueError, SafetensorError:
         return 0
     for name, tensor in state.items():
         tensor.detach().copy_(tensor.new_tensor(arrays[name]))
@@ -136,5 +136,5 @@ def _seal(checkpoint: Path, steps_done: int, arrays: dict[str, np.ndarray]) -> d
     return whose | {"checksum": fingerprint(steps_done, *arrays.values())}
 
 
-def _arrays(state: dict[str, "Tensor"]) -> dict[str, np.ndarray]:
+def _arrays(state: dict[str, Tensor]) -> dict[str, np.ndarray]:
     return {name: tensor.detach().cpu().numpy().copy("C") for name, tensor in state.items()}

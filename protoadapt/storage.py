@@ -71,7 +71,7 @@ def read_or_empty(path: Path) -> dict[str, Any]:
     """A JSON object that can be done without, if it is missing or damaged."""
     try:
         return dict(read_json(path))
-    except (OSError, ValueError, TypeError):
+    except OSError, ValueError, TypeError:
         return {}
 
 

@@ -25,7 +25,7 @@ def main(params: Params, stage: str, name: str) -> None:
     write_results(results_file(name, stage), results)
 
 
-def open_grid(params: Params, name: str, methods: list[Method]) -> "Grid":
+def open_grid(params: Params, name: str, methods: list[Method]) -> Grid:
     # These are slow to import, and a stage may have no method to run.
     from protoadapt.benchmark.grid import Grid
     from protoadapt.run.embed import embed_names

@@ -17,7 +17,7 @@ LOOK_SECONDS = 1
 GENERAL_PARAMS = ("dataset", "setting", "method", "seeds", "split", "training")
 
 
-def log_result(mlflow: "Tracker", result: Result) -> None:
+def log_result(mlflow: Tracker, result: Result) -> None:
     general = {name: getattr(result, name) for name in GENERAL_PARAMS}
     params = general | {"measure": result.score_name} | result.origin | result.params
     tags = {"data_hash": result.data_hash, "device": params.pop("device", "cpu"), "study": result.study}
@@ -25,7 +25,7 @@ def log_result(mlflow: "Tracker", result: Result) -> None:
     mlflow.log(result.key, _run_name(result), params, _metrics(result), tags)
 
 
-def live_curves(key: str, name: str, fits: "list[Fit]") -> AbstractContextManager:
+def live_curves(key: str, name: str, fits: list[Fit]) -> AbstractContextManager:
     """Workers leave their curves in the store, so that only this process needs to reach MLflow."""
     last_step: dict[str, float] = {}
     waiting = list(fits)
@@ -59,7 +59,7 @@ def _run_name(result: Result) -> str:
     return " ".join([result.method, *training, *changes, result.dataset, result.setting])
 
 
-def _metrics(result: Result) -> "Iterator[Point]":
+def _metrics(result: Result) -> Iterator[Point]:
     for measure in result.measures():
         yield measure, result.mean(measure), 0
         yield f"{measure}_std", result.deviation(measure), 0
@@ -71,7 +71,7 @@ def _metrics(result: Result) -> "Iterator[Point]":
         yield "seconds_a_task", sum(seconds.values()) / len(seconds), 0
 
 
-def _points(curve: Curve, suffix: str) -> "Iterator[Point]":
+def _points(curve: Curve, suffix: str) -> Iterator[Point]:
     for name in curve.keys() - {"step"}:
         for step, value in zip(curve["step"], curve[name], strict=True):
             yield f"{name}/{suffix}", value, int(step)

@@ -28,7 +28,7 @@ class Samples:
     name: str = ""  # the file or folder that it was read from, or a description
 
     @classmethod
-    def of(cls, paths: Iterable[str], labels: Sequence[str] | np.ndarray = (), **columns: Any) -> "Samples":
+    def of(cls, paths: Iterable[str], labels: Sequence[str] | np.ndarray = (), **columns: Any) -> Samples:
         names = paths if isinstance(paths, np.ndarray) else np.fromiter(paths, object)
         blank: dict[str, Any] = {
             "images": np.full(len(names), None),
@@ -42,13 +42,13 @@ class Samples:
     @classmethod
     def of_files(
         cls, root: Path, paths: Sequence[str], labels: Sequence[str] = (), name: str = ""
-    ) -> "Samples":
+    ) -> Samples:
         start = "" if root == Path() else str(root)
         files = (os.path.join(start, path) for path in paths)  # noqa: PTH118 - far faster
         return cls.of(paths, labels, images=np.fromiter(files, object), name=name)
 
     @classmethod
-    def joined(cls, parts: Sequence["Samples"]) -> "Samples":
+    def joined(cls, parts: Sequence[Samples]) -> Samples:
         """End to end. Where only some parts have views, the others' are zeros."""
         if len(parts) == 1:
             return parts[0]
@@ -74,11 +74,11 @@ class Samples:
     def readable_rows(self) -> np.ndarray:
         return np.flatnonzero(self.problems == "")
 
-    def take(self, rows: np.ndarray) -> "Samples":
+    def take(self, rows: np.ndarray) -> Samples:
         columns: dict = {name: rows_of(getattr(self, name), rows) for name in COLUMNS}
         return replace(self, **columns)
 
-    def relabelled(self, new_label: Mapping[str, str]) -> "Samples":
+    def relabelled(self, new_label: Mapping[str, str]) -> Samples:
         """A label that `new_label` lacks is removed."""
         return replace(self, labels=np.array([new_label.get(label, "") for label in self.labels.tolist()]))
 

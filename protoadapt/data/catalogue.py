@@ -65,7 +65,7 @@ class Dataset:
             tasks.append(Task(self.task_name(*pair), table, source, table, target))
         return tasks
 
-    def limited_to(self, domains: list[str]) -> "Dataset":
+    def limited_to(self, domains: list[str]) -> Dataset:
         return replace(
             self,
             domains={name: short for name, short in self.domains.items() if name in domains},

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from numbers import Real
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 from protoadapt.data.class_names import Names, clean_name, loose_name, match_classes
 from protoadapt.errors import InputError
@@ -14,7 +14,7 @@ from protoadapt.messages import hint
 from protoadapt.storage import read_text
 
 # A file, "cat, dog: a puppy", a list of names, or names and their descriptions.
-GivenClasses: TypeAlias = str | os.PathLike | Iterable | Mapping
+type GivenClasses = str | os.PathLike | Iterable | Mapping
 Descriptions = dict[str, str]  # by class; an empty one leaves the name to speak for itself
 
 COLON = re.compile(r"(?<!\d):|:(?!\d)")  # not that of 4:3

@@ -97,7 +97,7 @@ def _load_matlab(path: Path) -> dict[str, np.ndarray]:
     with _reading(path, MatReadError, IndexError, TypeError), path.open("rb") as file:
         if matfile_version(file)[0] == 2:
             raise ValueError("it is in MATLAB's -v7.3 format; save it with -v7")
-        return loadmat(file)
+        return loadmat(file, spmatrix=False)
 
 
 def _map_array(path: Path) -> np.ndarray:

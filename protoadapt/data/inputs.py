@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from protoadapt.errors import InputError
 from protoadapt.messages import counted, note, some
 
 # A folder, a list, an image or a feature file; a DataFrame; a PIL image; rows of features; or several.
-Given: TypeAlias = str | os.PathLike | pd.DataFrame | Image.Image | np.ndarray | Iterable
+type Given = str | os.PathLike | pd.DataFrame | Image.Image | np.ndarray | Iterable
 
 # Files that are expected among images, and not worth a note.
 DOCUMENT_SUFFIXES = (*LIST_SUFFIXES, *TABLE_SUFFIXES, ".md", ".json", ".xml", ".yaml", "readme", "license")

@@ -50,7 +50,7 @@ class FeatureCache:
                 with np.load(shard) as arrays:
                     stored = arrays["hashes"].astype(str).tolist()
                     rows = [row for row, image in enumerate(stored) if image in hashes]
-                    vectors = arrays["vectors"] if rows else np.empty(0)
+                    vectors: np.ndarray = arrays["vectors"] if rows else np.empty(0)
             except ARRAY_FILE_ERRORS:
                 with suppress(OSError):
                     shard.unlink()

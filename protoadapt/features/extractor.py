@@ -32,7 +32,7 @@ SHARD_IMAGES = 512
 MAX_LISTED = 100  # when no image at all can be read
 MAX_BYTES_IN_MEMORY = 2 << 30
 
-_loaded: dict[str, "Network"] = {}  # the last one, by its identity
+_loaded: dict[str, Network] = {}  # the last one, by its identity
 _version = cache(version)
 _hash_at = cache(lambda path, *times: file_hash(path))
 
@@ -192,7 +192,7 @@ def require_readable(*parts: Samples, skip: bool = False) -> None:
     note(f"{problem}, and so went unused:{''.join(lines)}")
 
 
-def _network(recipe: Recipe, device: str, identity: str) -> "Network":
+def _network(recipe: Recipe, device: str, identity: str) -> Network:
     from protoadapt.features.forward import Network
 
     if not (network := _loaded.get(identity)):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import cached_property
-from itertools import chain, islice
+from itertools import batched, chain
 from typing import Any
 
 import numpy as np
@@ -69,12 +69,12 @@ class Network:
         with self._inference():
             self.model  # noqa: B018 - built once, before the threads race for it
         if self.recipe.module is not None:  # in threads, one that keeps what a hook saw would mix up rows
-            found: Iterable = map(self._run, _batched(images, self._batch_size))
+            found: Iterable = map(self._run, batched(images, self._batch_size))
         elif self.device.type == "cpu":
-            found = _on_each_core(self._run, _batched(images, self._batch_size))
+            found = _on_each_core(self._run, batched(images, self._batch_size))
         else:  # one thread drives the GPU, as each would plan all its convolutions anew
-            decoded = chain.from_iterable(_on_each_core(self._decode, _batched(images, DECODED_AT_ONCE)))
-            found = map(self._embed_views, _batched(decoded, self._batch_size))
+            decoded = chain.from_iterable(_on_each_core(self._decode, batched(images, DECODED_AT_ONCE)))
+            found = map(self._embed_views, batched(decoded, self._batch_size))
         for outcomes in found:
             yield from outcomes
 
@@ -169,12 +169,6 @@ class TextNetwork:
     @torch.inference_mode()
     def _run(self, tokens: dict[str, Tensor]) -> np.ndarray:
         return self.tower(tokens).cpu().numpy()
-
-
-def _batched(items: Iterable, size: int) -> Iterator[list]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
 
 
 def _on_each_core(work: Callable, batches: Iterable) -> Iterator:

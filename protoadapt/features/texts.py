@@ -29,7 +29,7 @@ class TextEmbedder:
     files: str  # tells apart a model's files that have changed in place
 
     @classmethod
-    def of(cls, recipe: Recipe, weights: str | None, device: str) -> "TextEmbedder | None":
+    def of(cls, recipe: Recipe, weights: str | None, device: str) -> TextEmbedder | None:
         """For a Hugging Face model. None if it has no text tower."""
         unframed = Recipe(recipe.backbone, recipe.weights, precision=recipe.precision)
         embedder = cls(unframed, weights, device, files_stamp(recipe.backbone))
@@ -73,7 +73,7 @@ class TextEmbedder:
 
 
 @lru_cache(1)
-def _text_network(embedder: TextEmbedder) -> "TextNetwork":
+def _text_network(embedder: TextEmbedder) -> TextNetwork:
     from protoadapt.features.forward import TextNetwork
 
     return TextNetwork(embedder.recipe, embedder.device)

@@ -17,8 +17,8 @@ class Method(NamedTuple):
     """One of them, as a user chose it."""
 
     name: str
-    estimator: "Adapter"  # it is only ever cloned
-    tuning: "Tuning | None" = None  # how to train the backbone too
+    estimator: Adapter  # it is only ever cloned
+    tuning: Tuning | None = None  # how to train the backbone too
     changes: dict[str, Any] = {}  # noqa: RUF012 - the params that are not at their defaults
 
     @property
@@ -26,7 +26,7 @@ class Method(NamedTuple):
         """A fine-tuning augments afresh at every step."""
         return self.estimator.uses_views and not self.tuning
 
-    def having(self, **params: Any) -> "Method":
+    def having(self, **params: Any) -> Method:
         return self._replace(estimator=type(self.estimator)(**self.estimator.get_params() | params))
 
 

@@ -75,14 +75,14 @@ class OVANet(Adapter):
         return rows @ self.closed_.T
 
 
-def _hardest_negative_loss(logits: "Tensor", labels: "Tensor") -> "Tensor":
+def _hardest_negative_loss(logits: Tensor, labels: Tensor) -> Tensor:
     from torch.nn.functional import logsigmoid
 
     hardest = logits.scatter(1, labels[:, None], -np.inf).amax(dim=1)
     return -(logsigmoid(logits.gather(1, labels[:, None])).mean() + logsigmoid(-hardest).mean()) / 2
 
 
-def _binary_entropy(logits: "Tensor") -> "Tensor":
+def _binary_entropy(logits: Tensor) -> Tensor:
     from torch.nn.functional import logsigmoid
 
     accept = logits.sigmoid()

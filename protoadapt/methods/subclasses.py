@@ -77,7 +77,7 @@ def subclass_centres(classes: list[GrowingClass], k: int, random: np.random.Gene
         for padded, each, size in zip(grams, classes[block], sizes, strict=True):
             padded[:size, :size] = each.gram
         present = np.arange(sizes.max()) < sizes[:, None]
-        clusters = gram_kmeans(grams, present, min(k, sizes.max()), random)
+        clusters = gram_kmeans(grams, present, min(k, int(sizes.max())), random)
         centres += [
             each.centres(found[:size])
             for each, found, size in zip(classes[block], clusters, sizes, strict=True)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from difflib import get_close_matches
 from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -35,7 +35,7 @@ from protoadapt.run.summary import Summary, summarise
 if TYPE_CHECKING:
     from torch import nn
 
-AnyBackbone: TypeAlias = "str | os.PathLike | nn.Module | None"
+type AnyBackbone = str | os.PathLike | nn.Module | None
 
 
 class Run:

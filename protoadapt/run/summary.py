@@ -81,7 +81,7 @@ class Summary:
         return json.dumps({"format_version": FORMAT_VERSION} | asdict(self)).encode()
 
     @classmethod
-    def from_json(cls, content: bytes) -> "Summary":
+    def from_json(cls, content: bytes) -> Summary:
         fields = dict(json.loads(content))
         require_readable_version(SUMMARY_FILE, fields.pop("format_version", None), FORMAT_VERSION)
         fields.pop("checksums", None)  # of the folder's other files

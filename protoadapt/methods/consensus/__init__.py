@@ -263,7 +263,7 @@ class Consensus(Adapter):
 
         self.group_classes_, self.group_nouns_ = self.classes_[:0], groups[:0]
         if len(groups):
-            means = group_sums(findings.target, self.unknown_groups_ + 1, groups.max() + 2)[1:]
+            means = group_sums(findings.target, self.unknown_groups_ + 1, int(groups.max()) + 2)[1:]
             means /= np.bincount(groups)[:, None]
             self.group_classes_ = self.classes_[(self._embed(means) @ self.prototypes_.T).argmax(axis=1)]
             self.group_nouns_ = (
