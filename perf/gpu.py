@@ -139,13 +139,15 @@ def score_tasks(tasks: list[Task], setup: Tuning, options: argparse.Namespace) -
     """Every task with one seed, then with the next, while time remains. A rerun carries on."""
     deadline = time.monotonic() + 60 * options.minutes
     steps = 4 if options.quick else options.steps
+    warmup = min(CPR.warmup, steps // 2)
     for seed, first in product(range(3), range(0, len(tasks), options.workers)):
         group = tasks[first : first + options.workers]
-        fits = [fit_of(task, setup, steps=steps, warmup=steps // 10, random_state=seed) for task in group]
+        fits = [fit_of(task, setup, steps=steps, warmup=warmup, random_state=seed) for task in group]
         outcomes = run_fits(fits, Workers(options.workers, setup.device), "fine-tuning")
         for task, outcome in zip(group, outcomes, strict=True):
             found = outcome.get("failure") or score(task.truth, outcome["transduction_"], task.source_classes)
-            print(f"  {options.setting} {task.name}, seed {seed}: {found}", flush=True)
+            took = f" in {outcome['seconds']:.0f} s" if "seconds" in outcome else ""
+            print(f"  {options.setting} {task.name}, seed {seed}, {steps} steps{took}: {found}", flush=True)
         if time.monotonic() > deadline:
             return
 

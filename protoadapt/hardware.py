@@ -9,6 +9,7 @@ from functools import cache
 
 import torch
 from threadpoolctl import threadpool_limits
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from protoadapt.errors import InputError
 
@@ -90,6 +91,21 @@ def careful_gpu() -> Iterator[None]:
             "The GPU is full. End other programs that use it, or use a smaller image size or the CPU; "
             "in fine-tuning, a smaller batch_size or fewer last_blocks."
         ) from error
+
+
+@contextmanager
+def ordered_gradients() -> Iterator[None]:
+    """Around a forward pass on a GPU, where attention and resizing would sum their gradients in any order.
+
+    PyTorch's strict mode would do, but it refuses every backbone with a layer that has no ordered version.
+    """
+    before = torch.get_deterministic_debug_mode()
+    torch.set_deterministic_debug_mode(max(before, 1))
+    try:
+        with sdpa_kernel(SDPBackend.MATH):
+            yield
+    finally:
+        torch.set_deterministic_debug_mode(before)
 
 
 @contextmanager

@@ -57,33 +57,33 @@ def write_weights(path: Path, seed=0) -> Path:
     return path
 
 
-def write_hugging_face_model(folder: Path, kind="siglip", seed=0) -> Path:
+def write_hugging_face_model(folder: Path, kind="siglip", seed=0, size=IMAGE_SIZE) -> Path:
     """Tiny and seeded: siglip or clip, with a tokenizer of letters; dinov2; or a vit or resnet classifier."""
     import torch
     import transformers as hf
 
     layers = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 2}
-    vision = layers | {"image_size": IMAGE_SIZE, "patch_size": 8, "initializer_range": 0.2}
+    vision = layers | {"image_size": size, "patch_size": 8, "initializer_range": 0.2}
     text = layers | {"vocab_size": 256, "bos_token_id": 0, "eos_token_id": 1, "pad_token_id": 1}
     towers = {"vision_config": vision, "text_config": text}
-    whole = {"size": {"height": IMAGE_SIZE, "width": IMAGE_SIZE}}
+    whole = {"size": {"height": size, "width": size}}
     with torch.random.fork_rng():
         torch.manual_seed(seed)
         if kind == "siglip":
             model, processor = hf.SiglipModel(hf.SiglipConfig(**towers)), hf.SiglipImageProcessor(**whole)
         elif kind == "clip":
             model = hf.CLIPModel(hf.CLIPConfig(**towers, projection_dim=24))
-            processor = hf.CLIPImageProcessor(size={"shortest_edge": IMAGE_SIZE}, crop_size=IMAGE_SIZE)
+            processor = hf.CLIPImageProcessor(size={"shortest_edge": size}, crop_size=size)
         elif kind == "dinov2":
             model = hf.Dinov2Model(hf.Dinov2Config(**vision))
-            processor = hf.BitImageProcessor(size={"shortest_edge": 40}, crop_size=IMAGE_SIZE)
+            processor = hf.BitImageProcessor(size={"shortest_edge": size + 8}, crop_size=size)
         elif kind == "vit":
             model = hf.ViTForImageClassification(hf.ViTConfig(**vision))
             processor = hf.ViTImageProcessor(**whole)
         else:
             config = hf.ResNetConfig(embedding_size=8, hidden_sizes=[16, 32], depths=[1, 1])
             model = hf.ResNetForImageClassification(config)
-            processor = hf.ConvNextImageProcessor(size={"shortest_edge": IMAGE_SIZE}, crop_pct=0.8)
+            processor = hf.ConvNextImageProcessor(size={"shortest_edge": size}, crop_pct=0.8)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     if kind in ("siglip", "clip"):

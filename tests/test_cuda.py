@@ -19,17 +19,20 @@ from protoadapt.hardware import repeatable
 from protoadapt.methods.cpr.training import Trainer
 from protoadapt.methods.prototypes import unit
 from protoadapt.parallel import Workers
-from tests.support import extracted, labels_in
+from tests.support import extracted, labels_in, write_hugging_face_model
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 CPU, GPU = Workers(device="cpu"), Workers(device="cuda")
 
 
-@pytest.fixture(params=["resnet", "siglip"])
-def recipe(request, tiny_recipe, tiny_siglip):
+@pytest.fixture(params=["resnet", "siglip", "resized siglip"])
+def recipe(request, tiny_recipe, tmp_path):
     """SigLIP gets 784 tokens, as attention's sums have no fixed order only when there are many."""
-    return tiny_recipe if request.param == "resnet" else Recipe(str(tiny_siglip), image_size=224, crop=True)
+    if request.param == "resnet":
+        return tiny_recipe
+    folder = write_hugging_face_model(tmp_path / "siglip", size=224 if request.param == "siglip" else 32)
+    return Recipe(str(folder), image_size=224, crop=True)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from torch import nn
 
 import protoadapt
 from protoadapt.errors import InputError
+from protoadapt.features.backbones import ModuleBackbone
 
 
 class Computes(nn.Module):
@@ -50,6 +51,11 @@ def test_it_runs_in_eval_mode_and_is_left_as_it_was(precision, module, sides):
     assert repr(module) == repr(before) and all(each.requires_grad for each in module.parameters())
     expected = protoadapt.extract(sides[0], backbone=before.float().eval(), image_size=16)
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_moving_the_backbone_moves_no_part_of_it(module):
+    ModuleBackbone(module).to(torch.float64)  # as it is moved to a GPU
+    assert {each.dtype for each in module.parameters()} == {torch.float32}
 
 
 def test_the_same_module_may_compute_something_else(sides, store):

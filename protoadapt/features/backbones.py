@@ -64,7 +64,8 @@ class ModuleBackbone(Backbone):
         super().__init__(module)
         del self.network  # out of the reach of `to` and `eval`
         self.layers, self.tensors = list(module.modules()), [*module.parameters(), *module.buffers()]
-        self.like = next((each for each in self.tensors if each.is_floating_point()), self.scale)
+        first = next((each for each in self.tensors if each.is_floating_point()), self.scale)
+        self.like = first.new_empty(0)  # a parameter itself would become ours, and be moved
 
     def forward(self, images: Tensor) -> Tensor:
         module, modes = self.layers[0], [layer.training for layer in self.layers]

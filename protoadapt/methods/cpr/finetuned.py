@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 from protoadapt.errors import TrainingError
 from protoadapt.features import augment
 from protoadapt.features.backbones import Backbone
+from protoadapt.hardware import ordered_gradients
 from protoadapt.methods.base import Problem
 from protoadapt.methods.cpr import CPR
 from protoadapt.methods.cpr.training import Batch, Trainer, starting_points
@@ -83,6 +84,8 @@ class FineTuning:
         self.forward: Callable[..., Tensor] = _each_alone
         if compile:
             self.forward = torch.compile(_each_alone, mode="reduce-overhead", dynamic=False)
+        elif self.device.type == "cuda":
+            self.forward = ordered_gradients()(_each_alone)
         random = np.random.default_rng(self.seed)
         points = starting_points(self.config, unit(source), self.codes, unit(target), random)
         trained = _unfreeze(backbone.network, last_blocks)
