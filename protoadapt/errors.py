@@ -27,7 +27,7 @@ def as_program() -> Iterator[None]:
     """A user's mistake gets one message and no traceback, and a polite kill cleans up as Ctrl-C does."""
     # Searching the libraries' many objects for garbage, at import and again at exit, takes over a second.
     gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
             signal.signal(number, lambda number, _: sys.exit(128 + number))
@@ -41,3 +41,8 @@ def as_program() -> Iterator[None]:
         sys.exit(f"error: out of memory. {error}")
     except KeyboardInterrupt:
         sys.exit(130)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it comes with a backbone, and would print a page about leaks
+        gc.freeze()

@@ -209,6 +209,12 @@ def test_a_mistake_ends_the_process_with_one_line(tmp_path):
     assert (ended.returncode, ended.stderr) == (1, f"error: {tmp_path} holds no images\n")
 
 
+def test_nothing_is_printed_as_the_process_ends(tiny):
+    command = [sys.executable, "-m", "protoadapt", "extract", "source", "--out", "a.npz", *tiny.split()]
+    ended = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, check=True)
+    assert "a.npz" in ended.stdout.splitlines()[-1]
+
+
 def test_a_fine_tuned_model_carries_its_backbone(shell, tiny, store):
     short = "--finetune -S steps=6 -S warmup=3 -S batch_size=6 -S last_blocks=2 -S backbone_rate=0.01"
     shell.succeeds(f"adapt source target --out run {short}", tiny)
