@@ -60,7 +60,7 @@ finetune:
   steps: 10000  # in place of cpr.steps
   backbone_rate: 0.001  # cpr.learning_rate stays that of the points
   last_blocks: 0  # train only this many; 0 is the whole backbone
-  compile: false  # torch.compile with CUDA graphs
+  compile: false  # torch.compile with CUDA graphs; worth it on a GPU
 
 consensus:
   allow_unknown: true  # false if every target image belongs to a source class
