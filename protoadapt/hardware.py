@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from typing import Any
 
 import torch
 from threadpoolctl import threadpool_limits
@@ -99,13 +100,16 @@ def ordered_gradients() -> Iterator[None]:
 
     PyTorch's strict mode would do, but it refuses every backbone with a layer that has no ordered version.
     """
-    before = torch.get_deterministic_debug_mode()
-    torch.set_deterministic_debug_mode(max(before, 1))
+    deterministic: Any = torch.utils.deterministic  # its settings have no types
+    mode, fills = torch.get_deterministic_debug_mode(), deterministic.fill_uninitialized_memory
+    torch.set_deterministic_debug_mode(max(mode, 1))
+    deterministic.fill_uninitialized_memory = False  # it would cost a kernel for each new tensor
     try:
         with sdpa_kernel(SDPBackend.MATH):
             yield
     finally:
-        torch.set_deterministic_debug_mode(before)
+        torch.set_deterministic_debug_mode(mode)
+        deterministic.fill_uninitialized_memory = fills
 
 
 @contextmanager

@@ -11,9 +11,12 @@ from protoadapt.config import Options, choose_method
 from protoadapt.data.inputs import read_inputs
 from protoadapt.data.tasks import own_task
 from protoadapt.errors import TrainingError
+from protoadapt.features import Recipe
+from protoadapt.features.backbones import load_backbone
 from protoadapt.features.extractor import Extractor
 from protoadapt.finetune import restore_checkpoint
 from protoadapt.fit import plan_fits
+from protoadapt.hardware import ordered_gradients
 from protoadapt.methods.cpr.finetuned import FineTuning, Pixels
 from protoadapt.methods.cpr.training import Trainer
 from protoadapt.storage import read_json
@@ -131,3 +134,17 @@ def test_a_collapse_stops_with_a_message(make_job):
     all_one_image = replace(make_job(), pixels=(source, (file, np.full(24, 6))))
     with pytest.raises(TrainingError, match="collapsed: 24 of 24"):
         all_one_image.run()
+
+
+@pytest.mark.parametrize("kind", ["resnet", "siglip"])
+def test_ordering_the_gradients_keeps_their_values(kind, tiny_recipe, tiny_siglip):
+    backbone = load_backbone(tiny_recipe if kind == "resnet" else Recipe(str(tiny_siglip), image_size=48))
+    first = next(backbone.requires_grad_().parameters())
+    images = torch.from_numpy(np.random.default_rng(0).integers(256, size=(2, 3, 48, 48), dtype=np.uint8))
+    with ordered_gradients():
+        ordered = backbone(images)
+    assert not torch.are_deterministic_algorithms_enabled()
+    found, expected = (
+        torch.autograd.grad(each[:, 0].sum(), first)[0] for each in (ordered, backbone(images))
+    )
+    assert (found - expected).norm() < 1e-4 * expected.norm()
