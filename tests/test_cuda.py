@@ -27,11 +27,13 @@ CPU, GPU = Workers(device="cpu"), Workers(device="cuda")
 
 
 @pytest.fixture(params=["resnet", "siglip", "resized siglip"])
-def recipe(request, tiny_recipe, tmp_path):
+def recipe(request, tiny_recipe, tiny_siglip, tmp_path):
     """SigLIP gets 784 tokens, as attention's sums have no fixed order only when there are many."""
     if request.param == "resnet":
         return tiny_recipe
-    folder = write_hugging_face_model(tmp_path / "siglip", size=224 if request.param == "siglip" else 32)
+    folder = (
+        write_hugging_face_model(tmp_path / "own", size=224) if request.param == "siglip" else tiny_siglip
+    )
     return Recipe(str(folder), image_size=224, crop=True)
 
 
