@@ -6,10 +6,11 @@ import signal
 import sqlite3
 import subprocess
 import sys
+import tempfile
 import uuid
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import IO, TYPE_CHECKING, Any, Self
 
 import yaml
 
@@ -66,21 +67,24 @@ class Clone:
             params[key] = params.get(key, {}) | value if isinstance(value, dict) else value
         (self.folder / "params.yaml").write_text(yaml.safe_dump(params))
 
-    def start(self, command: str, **variables: str) -> subprocess.Popen[str]:
+    def start(self, command: str, log: IO | None = None, /, **variables: str) -> subprocess.Popen[str]:
         return subprocess.Popen(
             command.split(),
             cwd=self.folder,
             env=self.environment | variables,
-            stdout=subprocess.PIPE,
+            stdout=log or subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
             start_new_session=True,
         )
 
     def run(self, command: str, fails: bool = False, **variables: str) -> str:
-        process = self.start(command, **variables)
-        output, _ = process.communicate()
-        assert bool(process.returncode) == fails, output
+        # Not a pipe: a worker of DVC's queue may outlive the command, and would hold it open.
+        with tempfile.TemporaryFile("w+") as log:
+            status = self.start(command, log, **variables).wait()
+            log.seek(0)
+            output = log.read()
+        assert bool(status) == fails, output
         return output
 
     def kill(self, process: subprocess.Popen[str]) -> None:
