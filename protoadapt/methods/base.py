@@ -1,6 +1,8 @@
 """What every estimator shares: input checks, and the mapping between labels and class codes."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence, Sized
+from copy import copy
 from math import inf
 from numbers import Integral, Real
 from typing import Any, ClassVar, NamedTuple, Self
@@ -16,10 +18,16 @@ from protoadapt.methods import UNKNOWN, UNKNOWN_NAME
 from protoadapt.methods.prototypes import blocks
 
 # These fitted attributes describe the target or the training, and have no part in labelling later rows.
+ABOUT_THE_TRAINING = ("round_codes_", "log_probabilities_", "curves_", "curve_steps_")
 ABOUT_THE_FIT = (
     *("transduction_", "confidence_", "unknown_groups_", "group_classes_", "group_nouns_"),
-    *("round_codes_", "log_probabilities_", "curves_", "curve_steps_"),
+    *ABOUT_THE_TRAINING,
 )
+# Nor have these, which only `answer` and `questions` need.
+FOR_ANSWERS = ("source_classes_", "first_labels_", "first_confidence_", "answered_rows_", "answered_labels_")
+
+# For some rows of the target: a source class, a new class's name, or the label of the unknown.
+Answers = Mapping[int, Any]
 
 # A class code (or UNKNOWN) and a confidence between 0 and 1 for each row.
 Labelling = tuple[np.ndarray, np.ndarray]
@@ -46,11 +54,13 @@ class Adapter(ClassifierMixin, BaseEstimator):
         classes_: (K,) the source classes, sorted.
         transduction_: (n_target,) the labels of `X_target`.
         confidence_: (n_target,) from 0 to 1; ranks those labels, and is not a calibrated probability.
+        answered_rows_, answered_labels_, source_classes_: after `answer`, which may add to `classes_`.
     """
 
     rejects: ClassVar[bool] = False  # can answer "unknown"
     uses_views: ClassVar[bool] = False  # `fit` takes `target_views`
     uses_names: ClassVar[bool] = False  # `fit` takes `name_vectors` and `noun_vectors`
+    learns_from_answers: ClassVar[bool] = False  # or else an answer binds only its own row
     max_rows: ClassVar[float] = inf  # of source and target together
     max_pairs: ClassVar[float] = inf  # of a source row and a target row
     fits_at_once: ClassVar[int] = 1  # how many fits `fit_many` likes to be given together
@@ -89,6 +99,44 @@ class Adapter(ClassifierMixin, BaseEstimator):
         rows = self._later_rows(X)
         scores = np.concatenate([self._class_scores(rows[block]) for block in blocks(len(rows))])
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+    def answer(self, answers: Answers) -> Self:
+        """A copy that has these answers, in place of any earlier ones. This estimator stays as it is."""
+        check_is_fitted(self, "transduction_")
+        taught = copy(self)
+        if not hasattr(self, "source_classes_"):
+            taught.source_classes_ = self.classes_
+            taught.first_labels_, taught.first_confidence_ = self.transduction_, self.confidence_
+        taught.transduction_, taught.confidence_ = taught.first_labels_, taught.first_confidence_
+        rows, labels = taught.answered_rows_, taught.answered_labels_ = self._checked_answers(answers)
+        if self.learns_from_answers:
+            is_known = labels != self._unknown_label()
+            taught.classes_ = np.union1d(taught.source_classes_, labels[is_known])
+            taught._learn(rows, np.where(is_known, np.searchsorted(taught.classes_, labels), UNKNOWN))
+        taught.transduction_ = taught.transduction_.astype(np.result_type(taught.transduction_, labels))
+        taught.confidence_ = taught.confidence_.copy()
+        taught.transduction_[rows], taught.confidence_[rows] = labels, 1
+        return taught
+
+    def questions(self, count: int, skip: Collection[int] = ()) -> np.ndarray:
+        """The unanswered rows of the target that are most worth answering next: here, the least sure."""
+        order = np.argsort(self.confidence_, kind="stable")
+        return order[~np.isin(order, [*getattr(self, "answered_rows_", ()), *skip])][:count]
+
+    def labels_given(self, answers: Answers, rows: np.ndarray) -> np.ndarray:
+        """The labels that these rows of the target would have, with those answers."""
+        return self.answer(answers).transduction_[rows]
+
+    def look_alikes(self, row: int, count: int) -> np.ndarray:
+        """Other rows of the target, the most like this one first; none if the method keeps no features."""
+        return np.empty(0, int)
+
+    def likely_labels(self, row: int, count: int) -> np.ndarray:
+        """Classes for a row of the target, the likeliest first: here, its own and then the largest."""
+        sizes = Counter(self.transduction_.tolist())
+        classes = np.setdiff1d(np.union1d(self.classes_, self.transduction_), [self._unknown_label()])
+        order = np.lexsort(([-sizes[name] for name in classes.tolist()], classes != self.transduction_[row]))
+        return classes[order[:count]]
 
     def fitted_state(self) -> dict[str, np.ndarray]:
         names = (name for name in vars(self) if name.endswith("_") and not name.startswith("_"))
@@ -132,6 +180,25 @@ class Adapter(ClassifierMixin, BaseEstimator):
 
     def _classify(self, rows: np.ndarray) -> Labelling:
         raise NotImplementedError
+
+    def _learn(self, rows: np.ndarray, codes: np.ndarray) -> None:
+        """Label the target anew, from the fit and these answers alone. Arrays are replaced, never changed."""
+        raise NotImplementedError
+
+    def _checked_answers(self, answers: Answers) -> tuple[np.ndarray, np.ndarray]:
+        """The rows in order, and their labels."""
+        is_text, size = self.classes_.dtype.kind == "U", len(self.transduction_)
+        for row, label in answers.items():
+            if not isinstance(row, Integral) or not 0 <= int(row) < size:
+                raise InputError(f"an answer is for row {row!r}, but the target's are 0 to {size - 1}")
+            if not isinstance(label, str if is_text else Real | np.bool_) or label == "" or label != label:
+                raise InputError(
+                    f"the answer for row {row} is {label!r}; give {'a name' if is_text else 'a number'}, "
+                    f"as the classes are, or {self._unknown_label()!r}"
+                )
+        rows = sorted(answers)
+        labels = np.array([answers[row] for row in rows]) if rows else self.classes_[:0]
+        return np.array(rows, int), labels
 
     def _class_scores(self, rows: np.ndarray) -> np.ndarray:
         """(n, K). For a method that gives only labels: more than 0 for the label, and 0 for the rest."""

@@ -16,7 +16,7 @@ from protoadapt.data.sides import in_source_names
 from protoadapt.errors import InputError
 from protoadapt.hashing import file_hash, fingerprint
 from protoadapt.methods import METHODS, estimator_class
-from protoadapt.methods.base import ABOUT_THE_FIT, Adapter
+from protoadapt.methods.base import ABOUT_THE_FIT, FOR_ANSWERS, Adapter
 from protoadapt.methods.prototypes import blocks
 from protoadapt.run import MODEL_FILE, MODEL_FOLDER, STATE_FILE, WEIGHTS_FILE
 from protoadapt.run.embed import embed
@@ -49,8 +49,8 @@ class Model:
         return prediction_table(images, rows, *map(np.concatenate, zip(*found, strict=True)))
 
     def save(self, folder: Path) -> None:
-        state = self.estimator.fitted_state()
-        state = {name: value for name, value in sorted(state.items()) if name not in ABOUT_THE_FIT}
+        whole = sorted(self.estimator.fitted_state().items())
+        state = {name: value for name, value in whole if name not in ABOUT_THE_FIT + FOR_ANSWERS}
         arrays = {key: each.copy() for key, each in state.items() if each.ndim and each.dtype.kind in "biuf"}
         folder.mkdir()
         (folder / STATE_FILE).write_bytes(safetensors.numpy.save(arrays))
