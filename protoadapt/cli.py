@@ -35,6 +35,10 @@ CLASSES = (
     "Class names, separated by commas, or a file with one a line. Each may be described: 'punchers: a hole "
     "punch'. With no SOURCE, TARGET is labelled by these alone; with one, they describe its classes."
 )
+ANSWERS = (
+    "Labels that you know for some of TARGET: a table of path and label, edited predictions, or Label "
+    "Studio's export. A label is a class, a new class's name, or unknown."
+)
 SOURCES = "Class folders, lists or features. With --classes, there may be none."
 MAX_GROUPS_SHOWN = 5
 SETTING = "A param of the method: -S k=3."
@@ -74,6 +78,7 @@ def adapt_command(
     target: Annotated[Path, Argument(metavar="TARGET", help="What to label. Any labels are only scored.")],
     out: Annotated[Path, Option(help="The folder for the predictions, the report and the model.")],
     classes: Annotated[str | None, Option(metavar="NAMES|FILE", help=CLASSES)] = None,
+    answers: Annotated[Path | None, Option(metavar="FILE", help=ANSWERS)] = None,
     method: Annotated[str | None, Option(help=f"{', '.join(METHODS)}.  [default: {DEFAULT_METHOD}]")] = None,
     finetune: Annotated[bool, Option("--finetune", help=FINETUNE)] = False,
     allow_unknown: Annotated[bool | None, Option("--allow-unknown/--no-allow-unknown", help=UNKNOWNS)] = None,

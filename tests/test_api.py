@@ -37,7 +37,16 @@ def run():
 
 def test_two_folders_give_a_table_of_labels_and_write_nothing(run):
     of_groups = ["unknown_group", "suggested_name", "nearest_class"]
-    assert list(run.predictions) == ["path", "label", "confidence", *of_groups, "true_label", "problem"]
+    assert list(run.predictions) == [
+        "path",
+        "label",
+        "confidence",
+        *of_groups,
+        "true_label",
+        "problem",
+        "answered",
+        "original_label",
+    ]
     assert run.predictions["path"].tolist() == [
         f"{name}/{n}.png" for name in sorted(COLOURS) for n in range(8)
     ]

@@ -282,9 +282,9 @@ def test_a_doubt_about_what_is_new_is_told(shell, verdict, openness, option, war
 def test_labels_are_not_held_against_texts_nor_against_means_where_trusted_names_agree():
     (features, classes), target = blobs("abc"), blobs("bca", seed=1)[0]
     source, names = Samples.of(classes, classes, features=features), blobs("bca", each=1)[0]
-    assert "labels agree" in diagnose(source, target, classes, {}, True)[0]
-    assert diagnose(source, target, classes, {}, True, source_is_text=True) == []
-    assert diagnose(source, target, classes, {}, True, names=names) == []
+    assert "labels agree" in diagnose(source, target, classes)[1][0]
+    assert diagnose(source, target, classes, source_is_text=True) == ([], [])
+    assert diagnose(source, target, classes, names=names) == ([], [])
 
 
 @pytest.mark.parametrize(

@@ -104,8 +104,8 @@ def test_a_mostly_unknown_target_is_called_degenerate(shell):
 def test_labels_far_from_the_nearest_class_means_are_questioned(target, labels, warning):
     features, classes = blobs("abc")
     source = Samples.of(classes, classes, features=features)
-    (found,) = diagnose(source, blobs(target, seed=1)[0], blobs(labels)[1], {}, can_reject=True)
-    assert warning in found
+    of_inputs, (found,) = diagnose(source, blobs(target, seed=1)[0], blobs(labels)[1])
+    assert warning in found and not of_inputs
 
 
 def test_many_classes_shorten_the_report(shell, monkeypatch):

@@ -73,7 +73,7 @@ def run_stages(params, name="shop"):
 
 
 def run_files(folder):
-    return {name: Path(folder, name).read_bytes() for name in RUN_FILES}
+    return {name: Path(folder, name).read_bytes() for name in RUN_FILES if Path(folder, name).exists()}
 
 
 @pytest.fixture

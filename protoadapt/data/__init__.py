@@ -71,6 +71,13 @@ class Samples:
         """Each image's file, or its path if it has none."""
         return np.where([isinstance(image, str) for image in self.images], self.images, self.paths)
 
+    def shown_paths(self) -> list[str]:
+        """A file name need not be valid text, and the csv module does not quote a lone carriage return."""
+        return [path.encode("utf-8", "backslashreplace").decode().replace("\r", "\\r") for path in self.paths]
+
+    def unreadable_rows(self) -> np.ndarray:
+        return np.flatnonzero(self.problems != "")
+
     def readable_rows(self) -> np.ndarray:
         return np.flatnonzero(self.problems == "")
 

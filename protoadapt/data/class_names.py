@@ -4,6 +4,9 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Any
+
+import pandas as pd
 
 from protoadapt.errors import InputError
 
@@ -17,6 +20,11 @@ def clean_name(label: str) -> str:
     """Without differences that nobody can see, and without bytes that are not text."""
     visible = " ".join(INVISIBLE.sub("", label).split())
     return unicodedata.normalize("NFC", visible).encode("utf-8", "backslashreplace").decode()
+
+
+def label_text(cell: Any) -> str:
+    """Of a label in a DataFrame, where one missing value turns whole numbers into floats."""
+    return "" if pd.isna(cell) is True else str(cell).removesuffix(".0" * isinstance(cell, float))
 
 
 def loose_name(name: str) -> str:

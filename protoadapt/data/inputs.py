@@ -12,7 +12,7 @@ import pandas as pd
 from PIL import Image
 
 from protoadapt.data import Samples
-from protoadapt.data.class_names import clean_name, loose_name
+from protoadapt.data.class_names import clean_name, label_text, loose_name
 from protoadapt.data.feature_files import FEATURE_SUFFIXES, features_in, read_features
 from protoadapt.data.folders import IMAGE_SUFFIXES, folder_labels, list_files
 from protoadapt.data.lists import LABEL_HEADINGS, LIST_SUFFIXES, PATH_HEADINGS, TABLE_SUFFIXES, read_list
@@ -117,6 +117,4 @@ def _of_frame(frame: pd.DataFrame, root: Path | None) -> Samples:
         table = replace(table, paths=columns[0].map(str).to_numpy(object))
     if not labels:
         return table
-    # One missing value turns whole numbers into floats.
-    names = [str(label).removesuffix(".0" * isinstance(label, float)) for label in labels[0].tolist()]
-    return replace(table, labels=np.where(labels[0].isna(), "", names))
+    return replace(table, labels=np.array(list(map(label_text, labels[0].tolist()))))

@@ -61,14 +61,20 @@ def read_list(list_file: Path, root: Path | None) -> Samples:
     return Samples.of_files(root, paths, [label for _, label in entries], str(list_file))
 
 
-def _entries(path: Path) -> list[tuple[str, str]]:
-    """The path and label of each line that names an image, repeats included."""
+def read_lines(path: Path) -> list[Line]:
+    """The cells of each line of a list or a table that is not blank."""
     text = read_text(path)
     is_table = path.suffix.lower() in TABLE_SUFFIXES
     found = _table_rows(path, text, _delimiter(path, text)) if is_table else _list_rows(text)
     rows = list(islice(filter(_has_content, found), MAX_FILES + 1))
     if len(rows) > MAX_FILES:
         raise InputError(f"{path} has more than the limit of {MAX_FILES:,} lines")
+    return rows
+
+
+def _entries(path: Path) -> list[tuple[str, str]]:
+    """The path and label of each line that names an image, repeats included."""
+    rows, is_table = read_lines(path), path.suffix.lower() in TABLE_SUFFIXES
     first = next((number for number, row in enumerate(rows) if row.image_columns()), None)
     if first is None:
         raise InputError(f"{path} names no image: no path in it ends in {', '.join(IMAGE_SUFFIXES)}")
@@ -205,7 +211,7 @@ class _Finder:
             return path
         found = Path()
         for part in Path(path).parts:
-            names = self._listing(root / found).get(_folded(part), [])
+            names = self._listing(root / found).get(folded(part), [])
             found /= names[0] if len(names) == 1 else part
         return found.as_posix() if os.path.isfile(root / found) else None  # noqa: PTH113 - never raises
 
@@ -214,9 +220,9 @@ class _Finder:
             self._listings[folder] = defaultdict(list)
             with suppress(OSError, ValueError):
                 for entry in folder.iterdir():
-                    self._listings[folder][_folded(entry.name)].append(entry.name)
+                    self._listings[folder][folded(entry.name)].append(entry.name)
         return self._listings[folder]
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()

@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import os
 import warnings
 from contextlib import nullcontext, suppress
 from functools import cache
@@ -47,9 +48,9 @@ def image_hash(file: AnyImage) -> str:
         raise InputError(getattr(error, "strerror", None) or str(error)) from error
 
 
-def from_folder(folder: Path, file: AnyImage) -> AnyImage:
+def from_folder(folder: str | Path, file: AnyImage) -> AnyImage:
     """The same image, for where `folder` is not the current one."""
-    return str(folder / file) if isinstance(file, str) else file
+    return os.path.join(folder, file) if isinstance(file, str) else file  # noqa: PTH118 - far faster
 
 
 def load_square(

@@ -1,20 +1,19 @@
-"""`protoadapt.adapt`, `load` and `extract`, and the run that they give."""
+"""`protoadapt.adapt` and `extract`."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
 from difflib import get_close_matches
-from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import clone
 
 from protoadapt.config import NAMES_ALONE_METHODS, Options, checked, choose_method
 from protoadapt.data import Samples
+from protoadapt.data.answers import GivenAnswers, read_answers, with_answers
 from protoadapt.data.descriptions import GivenClasses
 from protoadapt.data.inputs import Given, read_inputs
 from protoadapt.data.sides import OwnInputs, read_own
@@ -25,12 +24,12 @@ from protoadapt.finetune import require_images
 from protoadapt.fit import plan_fits, run_fits
 from protoadapt.messages import announce, collected_notes, counted, elapsed_time, note, some, warn
 from protoadapt.methods import Method
-from protoadapt.run import DEFAULT_METHOD, MODEL_FOLDER, PREDICTIONS_FILE, RESULT_FILES, SUMMARY_FILE
+from protoadapt.run import DEFAULT_METHOD
 from protoadapt.run.embed import embed, embed_names, embed_own
-from protoadapt.run.model import Model, load_model
-from protoadapt.run.outputs import output_folder
-from protoadapt.run.prediction_table import as_csv, from_csv, prediction_table, unknown_groups
-from protoadapt.run.summary import Summary, summarise
+from protoadapt.run.model import Model
+from protoadapt.run.result import Run, index_of
+from protoadapt.run.scene import Scene
+from protoadapt.run.summary import premises_of
 
 if TYPE_CHECKING:
     from torch import nn
@@ -38,57 +37,12 @@ if TYPE_CHECKING:
 type AnyBackbone = str | os.PathLike | nn.Module | None
 
 
-class Run:
-    """The labels of a target, and the model that gave them. `adapt` and `load` make one."""
-
-    def __init__(self, model: Model, files: dict[str, Callable], inputs: Iterable[Path] = ()) -> None:
-        """`files` give the bytes of each result file on demand. `inputs` are never written over."""
-        self.model, self._files, self._inputs = model, files, [path.absolute() for path in inputs]
-
-    @cached_property
-    def predictions(self) -> pd.DataFrame:
-        """A row for every target image, in the target's order: `path`, `label`, `confidence` and more."""
-        return self._parsed(PREDICTIONS_FILE, from_csv)
-
-    @cached_property
-    def summary(self) -> Summary:
-        """Counts, `scores` if the target has labels, `absent_classes`, `groups`, `notes` and `warnings`."""
-        return self._parsed(SUMMARY_FILE, Summary.from_json)
-
-    def predict(self, images: Given, **options: Any) -> pd.DataFrame:
-        """Label later images of the target's domain, each on its own. `options` are those of `adapt`.
-
-        A loaded run whose backbone was a module of your own needs it again: `backbone=module`.
-        """
-        return _aligned(self.model.predict(images, checked(Options, options)), images)
-
-    def save(self, folder: str | os.PathLike, overwrite: bool = False) -> None:
-        """Write the predictions, the report, the summary and the model, together or not at all."""
-        self.summary  # noqa: B018 - a model alone is no run
-        with output_folder(Path(folder).expanduser(), overwrite, self._inputs) as fresh:
-            self.model.save(fresh / MODEL_FOLDER)
-            for name, content in self._files.items():
-                (fresh / name).write_bytes(content())
-
-    def __repr__(self) -> str:
-        return f"<protoadapt.Run of {self.model.method}, with {counted(len(self.model.classes), 'class')}>"
-
-    def _parsed(self, name: str, parse: Callable[[bytes], Any]) -> Any:
-        if name not in self._files:
-            raise InputError(f"this run was loaded from a folder with no {name}, so it can only predict")
-        try:
-            return parse(self._files[name]())
-        except InputError:
-            raise
-        except (ValueError, TypeError) as error:
-            raise InputError(f"the run's {name} is damaged: {error}") from error
-
-
 def adapt(
     source: Given | None = None,
     target: Given | None = None,
     *,
     classes: GivenClasses | None = None,
+    answers: GivenAnswers | None = None,
     method: str | None = None,
     backbone: AnyBackbone = None,
     allow_unknown: bool | None = None,
@@ -104,6 +58,7 @@ def adapt(
             a path or a PIL image; or a list of these. The target's labels are only ever scored.
         classes: names, a mapping of names to descriptions, or a file of them. With a source they describe
             some of its classes. Without one they are the classes, and the backbone needs a text tower.
+        answers: for some of the target's images, as `Run.answer` takes them.
         method: `consensus` by default, or `cpr` with `finetune`.
         backbone: `siglip-base` by default, `resnet50` with `finetune`, or that of the feature files. Any timm
             name, Hugging Face name or folder will do, or a `torch.nn.Module`. That is run in eval mode, where
@@ -130,6 +85,7 @@ def adapt(
         _check_names_alone(how)
     with collected_notes() as notes:
         given = read_own(source, target, classes, chosen.root, chosen.score)
+        entries = [] if answers is None else read_answers(answers)
         if finetune:
             require_images(*given.sources, *given.targets)
         how.estimator.check_size(*(sum(map(len, side)) for side in (given.sources, given.targets)))
@@ -137,33 +93,23 @@ def adapt(
         task, words = _embedded_task(given, how, chosen)
     if len(present := task.source_classes.tolist()) < 2:
         raise InputError(f"only one source class, {present[0]!r}, has images that can be read")
-    model, seen = _fitted(how, task, words, {label: given.classes[label] for label in present}, chosen)
-    fitted, rows, groups = model.estimator, task.target_rows, unknown_groups(model.estimator, words)
-    table = prediction_table(task.target, rows, fitted.transduction_, fitted.confidence_, groups)
-    summary, start = summarise(given, model, *seen, table, notes, words), Path.cwd()
-    for warning in summary.warnings:
+    known = {label: given.classes[label] for label in present}
+    sheet = with_answers({}, entries, task.target, known) if entries else {}
+    model, seen = _fitted(how, task, words, known, chosen)
+    scene = Scene.of(
+        task.target,
+        task.target_rows,
+        seen,
+        classes=model.classes,
+        nouns=list(words.nouns) if words else [],
+        premises=premises_of(given, model, *seen, notes, words),
+    )
+    inputs = [*(Path(part.name) for part in given.sources + given.targets), *filter(None, [chosen.weights])]
+    run = Run(model, scene, {}, inputs, index_of(target, len(task.target)))
+    run = run.having(sheet) if sheet else run
+    for warning in run.summary.warnings:
         warn(warning)
-
-    @cache  # it takes seconds, and is drawn only for a run that is saved
-    def report() -> bytes:
-        from protoadapt.run.report import render_report
-
-        with elapsed_time("drawing the report"):
-            return render_report(summary, *seen, table.iloc[rows], start)
-
-    files: dict = dict(zip(RESULT_FILES, (partial(as_csv, table), report, summary.as_json), strict=True))
-    inputs = [Path(part.name) for part in given.sources + given.targets]
-    run = Run(model, files, [*inputs, *filter(None, [chosen.weights])])
-    run.predictions, run.summary = _aligned(table, target), summary
     return run
-
-
-def load(folder: str | os.PathLike) -> Run:
-    """The run that `Run.save` or `protoadapt adapt` wrote. Its `model` folder alone is enough to predict."""
-    path = Path(folder).expanduser()
-    model = load_model(path)
-    found = {name: (path / name).read_bytes() for name in RESULT_FILES if (path / name).is_file()}
-    return Run(model, {name: content.__bytes__ for name, content in found.items()})
 
 
 def extract(images: Given, *, backbone: AnyBackbone = None, **options: Any) -> np.ndarray:
@@ -222,10 +168,3 @@ def _fitted(
         origin, weights = origin | {"weights": outcome["weights_hash"].item()}, fit.weights
     estimator = clone(how.estimator).restore(outcome)
     return Model(how.name, estimator, classes, origin, weights, options.module), seen
-
-
-def _aligned(table: pd.DataFrame, given: Given) -> pd.DataFrame:
-    """With the index of a DataFrame that was given, so that a column can be assigned back to it."""
-    if isinstance(given, (pd.DataFrame, pd.Series)) and len(given) == len(table):
-        return table.set_axis(given.index)
-    return table.copy()

@@ -1,10 +1,11 @@
 """A 2-D map of both domains' features."""
 
 from collections import Counter
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.manifold import TSNE
+import pandas as pd
 from sklearn.utils.extmath import randomized_svd
 from threadpoolctl import threadpool_limits
 
@@ -21,24 +22,51 @@ MAP_WIDTH, MAP_HEIGHT, MAP_MARGIN = 540, 460, 24
 LETTER_WIDTH, LINE_HEIGHT, MAX_NAME_LETTERS = 6, 12, 18
 
 
-def feature_map(source: Samples, target: Samples) -> dict[str, Any]:
-    """Its `size`; an (x, y, label, path) for a sample of the `source` and the `target`; and class `names`."""
+class Layout(NamedTuple):
+    """A sample of each domain's images, with x and y from 0 to 1."""
+
+    source: list[tuple[float, float, str, str]]  # x, y, class and path
+    target: list[tuple[float, float, int]]  # x, y and the row in the predictions
+
+
+def lay_out(source: Samples, target: np.ndarray, rows: np.ndarray) -> Callable[[], Layout]:
+    """Takes the sample now, and leaves the slow part for later. `target` has the features of these `rows`."""
     random = np.random.default_rng(0)
-    sides = [side.take(random.permutation(len(side))[:MAX_POINTS_A_DOMAIN]) for side in (source, target)]
-    points = _layout(unit(np.concatenate([side.features for side in sides])))
-    extent, size = np.ptp(points, axis=0), np.array([MAP_WIDTH, MAP_HEIGHT])
-    points = 0.5 + (points - points.min(axis=0) - extent / 2) / np.where(extent > 0, extent, 1)
-    places = iter((MAP_MARGIN + points * (size - 2 * MAP_MARGIN)).round().astype(int).tolist())
-    source_dots, target_dots = (
-        [(*next(places), str(label), str(path)) for label, path in zip(side.labels, side.paths, strict=True)]
-        for side in sides
-    )
-    named = source_dots or [dot for dot in target_dots if dot[2] != UNKNOWN_NAME]  # with names alone
-    return {"size": size, "source": source_dots, "target": target_dots, "names": _map_names(named)}
+    source = source.take(random.permutation(len(source))[:MAX_POINTS_A_DOMAIN])
+    drawn = random.permutation(len(target))[:MAX_POINTS_A_DOMAIN]
+    features = unit(np.concatenate([source.features, target[drawn]]))
+
+    def finish() -> Layout:
+        points = _layout(features).astype(float)
+        extent = np.ptp(points, axis=0)
+        points = 0.5 + (points - points.min(axis=0) - extent / 2) / np.where(extent > 0, extent, 1)
+        ours, theirs = (side.tolist() for side in np.split(points.round(3), [len(source)]))
+        named = zip(ours, source.labels.tolist(), source.shown_paths(), strict=True)
+        return Layout(
+            [(x, y, label, path) for (x, y), label, path in named],
+            [(x, y, row) for (x, y), row in zip(theirs, rows[drawn].tolist(), strict=True)],
+        )
+
+    return finish
+
+
+def feature_map(layout: Layout, table: pd.DataFrame) -> dict[str, Any]:
+    """Its `size`; an (x, y, label, path) for each dot of the `source` and the `target`; and class `names`."""
+
+    def dot(x: float, y: float, label: str, path: str) -> tuple[int, int, str, str]:
+        inner = MAP_WIDTH - 2 * MAP_MARGIN, MAP_HEIGHT - 2 * MAP_MARGIN
+        return round(MAP_MARGIN + x * inner[0]), round(MAP_MARGIN + y * inner[1]), label, path
+
+    source = [dot(*each) for each in layout.source]
+    target = [dot(x, y, table["label"].iat[row], table["path"].iat[row]) for x, y, row in layout.target]
+    named = source or [each for each in target if each[2] != UNKNOWN_NAME]  # with names alone
+    return {"size": (MAP_WIDTH, MAP_HEIGHT), "source": source, "target": target, "names": _map_names(named)}
 
 
 def _layout(rows: np.ndarray) -> np.ndarray:
     """t-SNE; or the two principal axes, if there are too few distinct rows for it."""
+    from sklearn.manifold import TSNE  # slow to import
+
     width = min(REDUCED_WIDTH, *rows.shape)
     left, strengths, _ = randomized_svd(rows - rows.mean(axis=0), width, random_state=0)
     reduced = np.pad(left * strengths, [(0, 0), (0, 1)])  # one feature still gets two axes

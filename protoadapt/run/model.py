@@ -1,7 +1,10 @@
 """A model: a fitted estimator, and how to make its features. Saved as JSON and safetensors, never pickled."""
 
+import io
 import shutil
-from dataclasses import dataclass
+from collections.abc import Collection
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,16 +17,18 @@ from protoadapt.data.class_names import Names
 from protoadapt.data.inputs import Given, read_inputs
 from protoadapt.data.sides import in_source_names
 from protoadapt.errors import InputError
+from protoadapt.features.decode import from_folder
 from protoadapt.hashing import file_hash, fingerprint
 from protoadapt.methods import METHODS, estimator_class
-from protoadapt.methods.base import ABOUT_THE_FIT, FOR_ANSWERS, Adapter
+from protoadapt.methods.base import ABOUT_THE_FIT, ABOUT_THE_TRAINING, FOR_ANSWERS, Adapter
 from protoadapt.methods.prototypes import blocks
-from protoadapt.run import MODEL_FILE, MODEL_FOLDER, STATE_FILE, WEIGHTS_FILE
+from protoadapt.run import FIT_FILE, MODEL_FILE, MODEL_FOLDER, STATE_FILE, WEIGHTS_FILE
 from protoadapt.run.embed import embed
 from protoadapt.run.prediction_table import prediction_table
 from protoadapt.storage import read_json, require_readable_version, write_json
 
 FORMAT_VERSION = 2
+FIT_FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
@@ -35,7 +40,8 @@ class Model:
     weights: Path | None = None  # the backbone's, unless they are the published ones; saved with the model
     module: Any = None  # the user's own backbone, which is never saved
 
-    def predict(self, given: Given, options: Options) -> pd.DataFrame:
+    def predict(self, given: Given, options: Options, unscored: Collection[str] = ()) -> pd.DataFrame:
+        """The files that are `unscored`, by their absolute names, lose their labels."""
         parts = read_inputs(given, options.root)
         parts = [in_source_names(part, self.classes, options.score) for part in parts]
         backbone = self.module if options.backbone is None else options.backbone
@@ -43,6 +49,9 @@ class Model:
             update={"weights": options.weights or self.weights, "backbone": backbone}
         )
         (images,) = embed([parts], options, model=self.origin | {"dimensions": self.estimator.n_features_in_})
+        if unscored:
+            files = (from_folder(Path.cwd(), name) for name in images.file_names())
+            images = replace(images, labels=np.where([file in unscored for file in files], "", images.labels))
         rows = images.readable_rows()
         predict = self.estimator.predict_with_confidence
         found = [predict(images.features[rows[block]]) for block in blocks(len(rows))]
@@ -68,6 +77,23 @@ class Model:
         }
         saved["state"]["transduction_"] = []  # only marks the estimator as fitted
         write_json(folder / MODEL_FILE, saved | {"checksum": fingerprint(saved)})
+
+
+def fit_as_bytes(estimator: Adapter) -> bytes:
+    """What the estimator knows of its target, which a model leaves out."""
+    names = set(ABOUT_THE_FIT + FOR_ANSWERS) - set(ABOUT_THE_TRAINING)
+    arrays = {name: value for name, value in sorted(estimator.fitted_state().items()) if name in names}
+    # The same bytes, however wide the source's text was.
+    arrays |= {name: np.array(each.tolist(), str) for name, each in arrays.items() if each.dtype.kind == "U"}
+    np.savez(content := io.BytesIO(), allow_pickle=False, format_version=FIT_FORMAT_VERSION, **arrays)
+    return content.getvalue()
+
+
+def with_fit(estimator: Adapter, content: bytes) -> Adapter:
+    """The reverse of `fit_as_bytes`, on a copy."""
+    with np.load(io.BytesIO(content)) as arrays:
+        require_readable_version(FIT_FILE, arrays["format_version"].item(), FIT_FORMAT_VERSION)
+        return copy(estimator).restore(arrays)
 
 
 def load_model(path: Path) -> Model:

@@ -13,11 +13,22 @@ from filelock import FileLock, Timeout
 from protoadapt.errors import InputError
 from protoadapt.hashing import file_hash
 from protoadapt.messages import note
-from protoadapt.run import MODEL_FOLDER, PREDICTIONS_FILE, RUN_FILES, SUMMARY_FILE
+from protoadapt.run import (
+    ANSWERS_FILE,
+    MODEL_FILES,
+    MODEL_FOLDER,
+    PREDICTIONS_FILE,
+    REPORT_FILE,
+    RUN_FILES,
+    STATE_FOLDER,
+    SUMMARY_FILE,
+)
 from protoadapt.storage import read_json, read_or_empty, write_json
 
 OVERWRITE = "pass --overwrite (in Python, overwrite=True)"
 SCRATCH_PREFIX = ".protoadapt-"  # so that a folder of the user's is never taken for a killed run's
+REVIEW_LOCK = f"{STATE_FOLDER}/.review.lock"
+CHECKED_FILES = (PREDICTIONS_FILE, REPORT_FILE, *MODEL_FILES, ANSWERS_FILE)
 JOURNAL = "incoming.json"  # in a scratch folder, while its files are being moved into place
 
 
@@ -34,11 +45,10 @@ def check_output_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> N
     if out.exists() and not out.is_dir():
         raise InputError(f"--out must name a folder, but {out} is a file")
     _require_writable(out.absolute())
-    for scratch in out.glob(f"{SCRATCH_PREFIX}*.partial"):
-        with suppress(Timeout, OSError):
-            with FileLock(scratch / "lock", timeout=0):
-                pass  # so its run was killed
-            _abandon(scratch)
+    settle(out)
+    if (out / REVIEW_LOCK).exists():
+        with reviewing(out):
+            pass
     _spare_inputs([out / name for name in RUN_FILES], inputs)
     if any(out.glob("[!.]*")) and not overwrite:
         raise InputError(f"{out} exists and is not empty; {OVERWRITE} to replace the results in it")
@@ -47,9 +57,41 @@ def check_output_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> N
         raise InputError(f"{taken[0]} is not part of a run, so it is not replaced; choose another folder")
 
 
+def settle(out: Path) -> None:
+    """Put back what was there before a replacement that a kill cut short."""
+    for scratch in out.glob(f"{SCRATCH_PREFIX}*.partial"):
+        with suppress(Timeout, OSError):
+            with FileLock(scratch / "lock", timeout=0):
+                pass  # so its run was killed
+            _abandon(scratch)
+
+
 @contextmanager
-def output_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> Iterator[Path]:
-    """A folder for a run's files, which take the place of those in `out` if the block ends well."""
+def reviewing(out: Path) -> Iterator[None]:
+    """While this lasts, no other process may write the run, as one would undo the other's work."""
+    try:
+        lock = FileLock(
+            out.resolve() / REVIEW_LOCK, timeout=0, thread_local=False, is_singleton=True
+        ).acquire()
+    except Timeout:
+        raise InputError(f"{out} is open in `protoadapt review`; end that first") from None
+    with lock:
+        yield
+
+
+def saved_checksums(out: Path) -> dict[str, str]:
+    return _summary_in(out).get("checksums", {})
+
+
+@contextmanager
+def output_folder(
+    out: Path, overwrite: bool, inputs: Iterable[Path], but_answers: bool = False
+) -> Iterator[Path]:
+    """A folder for a run's files, which take the place of those in `out` if the block ends well.
+
+    A review writes its answers itself, and may be ahead of the run; it asks for all `but_answers`.
+    """
+    replaced = [name for name in RUN_FILES if name != ANSWERS_FILE or not but_answers]
     check_output_folder(out, overwrite, inputs)
     try:
         with ExitStack() as finally_:
@@ -61,13 +103,13 @@ def output_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> Iterato
             finally_.enter_context(FileLock(scratch / "lock"))
             (fresh := scratch / "new").mkdir()
             yield fresh
-            names = [name for name in RUN_FILES if (fresh / name).exists()]
-            checksums = {name: file_hash(fresh / name) for name in names if name != SUMMARY_FILE}
+            names = [name for name in replaced if (fresh / name).exists()]
+            checksums = {name: file_hash(fresh / name) for name in CHECKED_FILES if (fresh / name).exists()}
             write_json(fresh / SUMMARY_FILE, read_json(fresh / SUMMARY_FILE) | {"checksums": checksums})
             check_output_folder(out, overwrite, inputs)  # another run may have finished meanwhile
-            _keep_edits(out)
+            _keep_edits(out, fresh, replaced)
             write_json(scratch / JOURNAL, names)
-            _move(RUN_FILES, out, scratch / "old")
+            _move(replaced, out, scratch / "old")
             _move(names, fresh, out)
             (scratch / JOURNAL).unlink()
     except OSError as error:
@@ -80,7 +122,8 @@ def _abandon(scratch: Path) -> None:
         incoming = [name for name in RUN_FILES if name in read_json(scratch / JOURNAL)]
         _move(incoming, scratch.parent, scratch / "new")
         _move(RUN_FILES, scratch / "old", scratch.parent)
-        _remove_if_empty(scratch.parent / MODEL_FOLDER)
+        for folder in (MODEL_FOLDER, STATE_FOLDER):
+            _remove_if_empty(scratch.parent / folder)
     shutil.rmtree(scratch)
 
 
@@ -92,14 +135,27 @@ def _move(names: Iterable[str], origin: Path, destination: Path) -> None:
             (origin / name).rename(destination / name)
 
 
-def _keep_edits(out: Path) -> None:
-    """Copy aside each file that is not as its run wrote it. With no checksums, that may be the labels."""
-    checksums = _summary_in(out).get("checksums", {})
-    for name in set(RUN_FILES) - {SUMMARY_FILE} if checksums else [PREDICTIONS_FILE]:
-        if (file := out / name).exists() and file_hash(file) != checksums.get(name):
+def _keep_edits(out: Path, fresh: Path, replaced: list[str]) -> None:
+    """Copy aside each file that is not as its run wrote it, and answers that the new run lacks.
+
+    With no checksums, the labels may have been changed.
+    """
+    checksums = saved_checksums(out)
+    for name in (name for name in CHECKED_FILES if name in replaced and (out / name).exists()):
+        file, fault = out / name, "may hold changes of yours"
+        if name == ANSWERS_FILE:
+            fault = "holds answers that the new run lacks (--answers passes them on)"
+            is_safe = (fresh / name).exists() and _lines_in(file) <= _lines_in(fresh / name)
+        else:
+            is_safe = file_hash(file) == checksums.get(name) if checksums else name != PREDICTIONS_FILE
+        if not is_safe:
             copies = (file.with_stem(f"{file.stem}.kept-{number}") for number in count(1))
             shutil.copy2(file, kept := next(copy for copy in copies if not os.path.lexists(copy)))
-            note(f"{file} may hold changes of yours, so it is kept as {kept.name}")
+            note(f"{file} {fault}, so it is kept as {kept.name}")
+
+
+def _lines_in(file: Path) -> set[bytes]:
+    return set(file.read_bytes().splitlines())
 
 
 def _summary_in(out: Path) -> dict:

@@ -2,30 +2,52 @@
 
 import io
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from protoadapt.data import Samples
-from protoadapt.features.words import Words
+from protoadapt.data.answers import ANSWERED, ORIGINAL_LABEL, AnswerSheet
+from protoadapt.data.class_names import loose_name
 from protoadapt.methods.base import Adapter
 from protoadapt.scores import score
 
 FORMULA_START = r"(?=\s*[=+\-@]|\t)(?![+-]\d+(\.\d+)?$)"  # but not a plain number
 GROUP_COLUMNS = ("unknown_group", "suggested_name", "nearest_class")
 # "./" leaves a path a path.
-GUARDS = {"path": "./"} | dict.fromkeys(["label", *GROUP_COLUMNS[1:], "true_label", "problem"], "'")
+GUARDS = {"path": "./"} | dict.fromkeys(
+    ["label", *GROUP_COLUMNS[1:], "true_label", "problem", ORIGINAL_LABEL], "'"
+)
 
 
-def unknown_groups(fitted: Adapter, words: Words | None) -> pd.DataFrame | None:
+def run_table(
+    target: Samples, rows: np.ndarray, fitted: Adapter, nouns: Sequence[str], answers: AnswerSheet
+) -> pd.DataFrame:
+    """Of a target that was adapted to. The last column shows which labels a user has edited."""
+    table = prediction_table(
+        target, rows, fitted.transduction_, fitted.confidence_, unknown_groups(fitted, nouns)
+    )
+    ways = {path: answer.way for path, answer in answers.items() if answer.label}
+    table[ANSWERED] = table["path"].map(ways).astype("str").where(table["label"] != "").fillna("")
+    table[ORIGINAL_LABEL] = table["label"]
+    return table
+
+
+def answers_table(answers: AnswerSheet) -> pd.DataFrame:
+    return pd.DataFrame(
+        [(path, *each) for path, each in answers.items()], columns=["path", "label", ANSWERED]
+    )
+
+
+def unknown_groups(fitted: Adapter, nouns: Sequence[str]) -> pd.DataFrame | None:
     """`GROUP_COLUMNS` for the target's rows, if the method says which unknowns look alike."""
     state = fitted.fitted_state()
     if (groups := state.get("unknown_groups_")) is None:
         return None
     # No group and no noun are both -1, which indexes the appended blank.
-    names = np.array([*(words.nouns if words else ()), ""])[np.append(state["group_nouns_"], -1).astype(int)]
+    names = np.array([*nouns, ""])[np.append(state["group_nouns_"], -1).astype(int)]
     nearest = np.array([*state["group_classes_"], ""])
     columns = pd.Series(groups + 1, dtype="Int64").mask(groups < 0), names[groups], nearest[groups]
     return pd.DataFrame(dict(zip(GROUP_COLUMNS, columns, strict=True)))
@@ -39,9 +61,7 @@ def prediction_table(
     groups: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
     """In the order of `images`, from what a method said of these `rows`. The others have a problem."""
-    # A file name need not be valid text, and the csv module does not quote a lone carriage return.
-    paths = [path.encode("utf-8", "backslashreplace").decode().replace("\r", "\\r") for path in images.paths]
-    table = pd.DataFrame({"path": paths})
+    table = pd.DataFrame({"path": images.shown_paths()})
     table["label"] = pd.Series(labels, rows, str).reindex(table.index, fill_value="")
     table["confidence"] = pd.Series(confidence, rows, float).round(4)
     if groups is not None:
@@ -52,9 +72,20 @@ def prediction_table(
     return table
 
 
+def scored_rows(table: pd.DataFrame, classes: Collection[str]) -> pd.DataFrame:
+    """The `label` and `true_label` of those that have both, and were not answered.
+
+    A class that an answer named may be spelt otherwise among the true labels; here it is not.
+    """
+    rows = table.reindex(columns=["true_label", "label", ANSWERED], fill_value="")
+    rows = rows[(rows["true_label"] != "") & (rows["label"] != "") & (rows.pop(ANSWERED) == "")]
+    spelling = {loose_name(name): name for name in classes}
+    others = set(rows["true_label"].unique()) - set(classes)
+    return rows.replace({"true_label": {name: spelling.get(loose_name(name), name) for name in others}})
+
+
 def table_scores(table: pd.DataFrame, classes: Collection[str]) -> dict[str, float]:
-    """Over the rows that came with a label, and could be read."""
-    rows = table[table["label"] != ""].reindex(columns=["true_label", "label"], fill_value="")
+    rows = scored_rows(table, classes)
     return score(rows["true_label"].to_numpy(str), rows["label"].to_numpy(str), classes)
 
 
@@ -66,7 +97,7 @@ def as_csv(table: pd.DataFrame) -> bytes:
 
 def from_csv(content: bytes) -> pd.DataFrame:
     numbers = {"confidence": float, "unknown_group": "Int64"}
-    types, blanks = dict.fromkeys(GUARDS, str) | numbers, {name: [""] for name in numbers}
+    types, blanks = dict.fromkeys([*GUARDS, ANSWERED], str) | numbers, {name: [""] for name in numbers}
     table = pd.read_csv(io.BytesIO(content), dtype=types, na_values=blanks, keep_default_na=False)
     return _replace_in_text(table, lambda guard: (f"^{re.escape(guard)}{FORMULA_START}", ""))
 

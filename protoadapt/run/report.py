@@ -1,11 +1,8 @@
 """`report.html`: one file, with no script and nothing to fetch."""
 
 import base64
-import io
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,13 +11,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from protoadapt.data import Samples
 from protoadapt.data.folders import natural_key
-from protoadapt.errors import InputError
-from protoadapt.features.decode import AnyImage, from_folder, open_rgb
+from protoadapt.features.decode import AnyImage
 from protoadapt.messages import counted
 from protoadapt.methods import UNKNOWN_NAME
 from protoadapt.run.feature_map import feature_map
-from protoadapt.run.prediction_table import GROUP_COLUMNS
+from protoadapt.run.prediction_table import GROUP_COLUMNS, scored_rows
+from protoadapt.run.scene import Scene
 from protoadapt.run.summary import Summary
+from protoadapt.run.thumbnails import thumbnail
 from protoadapt.scores import score_titles
 
 EACH_END = 4  # the surest images of a class, and as many of the least sure
@@ -51,18 +49,19 @@ class Gallery(NamedTuple):
     nearest_class: str = ""
 
 
-def render_report(
-    summary: Summary, source: Samples, target: Samples, table: pd.DataFrame, start: Path
-) -> bytes:
-    """`table` has the predictions for the rows of `target`. File names are relative to `start`."""
-    labels = table["label"].to_numpy(str)
-    answers = np.where(np.isin(target.labels, list(summary.source_counts)), target.labels, UNKNOWN_NAME)
-    rows = table.assign(truth=np.where(labels == answers, "", target.labels))
-    rows["image"] = pd.Series(target.images, table.index, object)
+def render_report(summary: Summary, scene: Scene, table: pd.DataFrame) -> bytes:
+    """`table` has the predictions, and each unknown image's `typicality` of its group."""
+    scored = scored_rows(table, summary.target_counts)
+    truth, labels = scored["true_label"].to_numpy(str), scored["label"].to_numpy(str)
+    answers = np.where(np.isin(truth, list(summary.target_counts)), truth, UNKNOWN_NAME)
+    rows = table.assign(
+        truth=scored["true_label"][labels != answers], image=pd.Series(scene.target.images, dtype=object)
+    )
+    rows = rows.fillna({"truth": ""}).iloc[scene.rows]
     rows = rows.sort_values("confidence", ascending=False, kind="stable")
-    galleries, groups = _class_galleries(summary, source, rows), _unknown_galleries(rows)
+    galleries, groups = _class_galleries(summary, scene.examples, rows), _unknown_galleries(rows)
     shown = (one for each in galleries + groups for one in (each.example, *each.surest, *each.least_sure))
-    images = {id(each): from_folder(start, each.image) for each in shown if each and each.image is not None}
+    images = {id(each): each.image for each in shown if each and each.image is not None}
     pool = ThreadPoolExecutor(THREADS)
     try:
         thumbnails = dict(zip(images, pool.map(_thumbnail, images.values()), strict=True))
@@ -76,11 +75,8 @@ def render_report(
         groups=groups,
         group_count=len(summary.groups),
         thumbnail=lambda picture: thumbnails.get(id(picture)),
-        # Texts would lie in a far corner of their own.
-        map=feature_map(
-            source if summary.sources else source.take(np.arange(0)), replace(target, labels=labels)
-        ),
-        confusion=_confusion(summary, target.labels, labels) if summary.scored else None,
+        map=feature_map(scene.layout(), table),
+        confusion=_confusion(summary, truth, labels) if summary.scored else None,
         counted=counted,
     )
     return page.encode("utf-8", "backslashreplace")
@@ -90,7 +86,7 @@ def _colours(summary: Summary) -> dict[str, str]:
     """Steps of the golden angle keep neighbouring hues apart, however many classes there are."""
     return {
         name: f"hsl({number * 137.5 % 360:.0f} 68% {(44, 58, 34)[number % 3]}%)"
-        for number, name in enumerate(summary.source_counts)
+        for number, name in enumerate(summary.target_counts)
     } | {UNKNOWN_NAME: "#222"}
 
 
@@ -102,7 +98,7 @@ def _class_galleries(summary: Summary, source: Samples, rows: pd.DataFrame) -> l
     row_of = {name: row for row, name in enumerate(source.labels.tolist()) if name in largest}
     examples = {name: Picture(source.images[row], str(source.paths[row])) for name, row in row_of.items()}
     of_class = rows.groupby("label").get_group
-    return [_gallery(name, of_class(name), each_end, examples[name]) for name in names if name in largest]
+    return [_gallery(name, of_class(name), each_end, examples.get(name)) for name in names if name in largest]
 
 
 def _unknown_galleries(rows: pd.DataFrame) -> list[Gallery]:
@@ -129,14 +125,8 @@ def _gallery(name: str, rows: pd.DataFrame, each_end: int, example: Picture | No
 
 def _thumbnail(file: AnyImage) -> str:
     """A data URL; an empty one if the image has become unreadable."""
-    try:
-        image = open_rgb(file, THUMBNAIL_SIDE // 2)
-    except InputError:
-        return ""
-    image.thumbnail((THUMBNAIL_SIDE, THUMBNAIL_SIDE))
-    image.info.clear()  # a comment or a colour profile would be copied into the page
-    image.save(encoded := io.BytesIO(), "JPEG", quality=75)
-    return "data:image/jpeg;base64," + base64.b64encode(encoded.getvalue()).decode()
+    content = thumbnail(file, THUMBNAIL_SIDE)
+    return "data:image/jpeg;base64," + base64.b64encode(content).decode() if content else ""
 
 
 def _confusion(summary: Summary, truth: np.ndarray, labels: np.ndarray) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from protoadapt.data import Samples
+from protoadapt.data.answers import ANSWERED
 from protoadapt.data.folders import natural_key
 from protoadapt.data.sides import OwnInputs
 from protoadapt.features.words import Words
@@ -18,7 +19,7 @@ from protoadapt.methods import UNKNOWN_NAME
 from protoadapt.methods.prototypes import best, class_prototypes, cosines, unit
 from protoadapt.run import SUMMARY_FILE
 from protoadapt.run.model import Model
-from protoadapt.run.prediction_table import GROUP_COLUMNS, table_scores
+from protoadapt.run.prediction_table import GROUP_COLUMNS, scored_rows, table_scores
 from protoadapt.storage import require_readable_version
 
 FORMAT_VERSION = 2
@@ -63,6 +64,10 @@ class Summary:
     openness: float | None = None  # the probability that the target holds anything new
     name_trust: float | None = None  # from 0 to 1, if the method was given the class names
     groups: list[dict[str, Any]] = field(default_factory=list)  # of unknowns, the largest first
+    answered: int = 0  # images, which no score counts
+    named_classes: list[str] = field(default_factory=list)  # by answers; they are in `target_counts` too
+    # From random `answers`: the `estimate`, and the `low` and `high` end of its 90% interval, in percent.
+    accuracy: dict[str, float] | None = None
 
     @property
     def looks_degenerate(self) -> bool:
@@ -88,45 +93,72 @@ class Summary:
         return cls(**fields)
 
 
-def summarise(
-    given: OwnInputs,
-    model: Model,
-    source: Samples,
-    target: Samples,
-    table: pd.DataFrame,
-    notes: list[str],
-    words: Words | None,
-) -> Summary:
+@dataclass(frozen=True)
+class Premises:
+    """The part of a summary that no answer changes."""
+
+    sources: list[str]
+    target: str
+    source_counts: dict[str, int]
+    notes: list[str]
+    descriptions: dict[str, str]
+    name_trust: float | None
+    input_warnings: list[str]
+    label_warnings: list[str]  # about the labels before any answer
+
+
+def premises_of(
+    given: OwnInputs, model: Model, source: Samples, target: Samples, notes: list[str], words: Words | None
+) -> Premises:
     """`source` and `target` hold the rows that the model saw."""
-    classes, labels = sorted(model.classes, key=natural_key), model.estimator.transduction_
-    in_source, in_target = Counter(source.labels.tolist() * bool(given.sources)), Counter(labels.tolist())
-    params = model.estimator.get_params()
-    can_reject = model.estimator.rejects and params.get("allow_unknown", True)
-    absent = set(getattr(model.estimator, "absent_classes_", set(classes) - set(in_target)))
-    scores = table_scores(table, classes)
-    openness, trust = (_share(model, name) for name in ("openness_", "name_trust_"))
+    classes, trust = sorted(model.classes, key=natural_key), _share(model, "name_trust_")
+    in_source = Counter(source.labels.tolist() * bool(given.sources))
     names = words.name_vectors(classes) if words and trust and trust >= LEAST_TRUST else None
-    warnings = diagnose(source, target.features, labels, scores, can_reject, not given.sources, names)
+    return Premises(
+        [part.name for part in given.sources],
+        " + ".join(part.name for part in given.targets),
+        {name: in_source[name] for name in classes},
+        notes,
+        given.descriptions if words else {},
+        trust if words else None,
+        *diagnose(source, target.features, model.estimator.transduction_, not given.sources, names),
+    )
+
+
+def summarise(premises: Premises, model: Model, table: pd.DataFrame, accuracy: dict | None) -> Summary:
+    labels, answered = table["label"][table["label"] != ""].to_numpy(str), int((table[ANSWERED] != "").sum())
+    in_target, source_classes = Counter(labels.tolist()), sorted(premises.source_counts, key=natural_key)
+    named = sorted(in_target.keys() - {*source_classes, UNKNOWN_NAME}, key=natural_key)
+    params, unknown = model.estimator.get_params(), in_target[UNKNOWN_NAME]
+    can_reject = bool(unknown) or (model.estimator.rejects and params.get("allow_unknown", True))
+    absent = set(getattr(model.estimator, "absent_classes_", source_classes)) - in_target.keys()
+    scores, openness = table_scores(table, model.classes), _share(model, "openness_")
+    warnings = [*_from_counts(labels, len(model.classes)), *premises.input_warnings]
+    warnings += premises.label_warnings * (not answered)
+    warnings += _from_scores(scores, len(model.classes), can_reject)
     return Summary(
-        sources=[part.name for part in given.sources],
-        target=" + ".join(part.name for part in given.targets),
+        sources=premises.sources,
+        target=premises.target,
         method=model.method,
         params=params,
         origin=model.origin,
-        source_counts={name: in_source[name] for name in classes},
-        target_counts={name: in_target[name] for name in classes},
+        source_counts={name: premises.source_counts[name] for name in source_classes},
+        target_counts={name: in_target[name] for name in source_classes + named},
         can_reject=can_reject,
-        unknown=in_target[UNKNOWN_NAME],
-        unreadable=len(table) - len(target),
-        absent_classes=[name for name in classes if name in absent],
-        scored=int(np.count_nonzero(target.labels != "")),
+        unknown=unknown,
+        unreadable=len(table) - len(labels),
+        absent_classes=[name for name in source_classes if name in absent],
+        scored=len(scored_rows(table, model.classes)),
         scores={name: round(value, 2) for name, value in scores.items()},
-        warnings=[*warnings, *_from_openness(openness, can_reject, in_target[UNKNOWN_NAME])],
-        notes=notes,
-        descriptions=given.descriptions if words else {},
+        warnings=[*warnings, *_from_openness(openness, can_reject, unknown)],
+        notes=premises.notes,
+        descriptions=premises.descriptions,
         openness=openness,
-        name_trust=trust if words else None,
+        name_trust=premises.name_trust,
         groups=_groups_in(table),
+        answered=answered,
+        named_classes=named,
+        accuracy=accuracy,
     )
 
 
@@ -146,19 +178,28 @@ def diagnose(
     source: Samples,
     target: np.ndarray,
     labels: np.ndarray,
-    scores: dict[str, float],
-    can_reject: bool,
     source_is_text: bool = False,
     names: np.ndarray | None = None,
-) -> list[str]:
-    """A sentence for each sign of trouble. `names` are the classes' text vectors, if they can be trusted."""
-    classes, codes = np.unique(source.labels, return_inverse=True)
-    found = list(_from_counts(labels, len(classes)))
+) -> tuple[list[str], list[str]]:
+    """A sentence for each sign of trouble in the features; and for each in the labels, held against those.
+
+    Both go by the nearest source class mean. `names` are the classes' text vectors, if they can be trusted.
+    """
+    found = []
     if len(target) > 1 and not np.ptp(target, axis=0).any():
         found.append("All target images have the same features: they are copies of one image, or blank.")
-    if not source_is_text:  # texts lie far from all images, and one is often the nearest to most
-        found += _from_features(source.features, classes, codes, target, labels, names)
-    return [*found, *_from_scores(scores, len(classes), can_reject)]
+    if source_is_text:  # texts lie far from all images, and one is often the nearest to most
+        return found, []
+    classes, codes = np.unique(source.labels, return_inverse=True)
+    means = class_prototypes(source.features, codes, len(classes))
+    found += _from_features(source.features, codes, means, target)
+    if len(target) < FEWEST_IMAGES:
+        return found, []
+    nearest, _ = best(cosines(_sample(target), means))
+    if names is not None:
+        by_name, _ = best(cosines(_sample(target), unit(names)))
+        nearest = np.where(classes[by_name] == _sample(labels), by_name, nearest)
+    return found, list(_from_agreement(classes[nearest], _sample(labels), len(classes)))
 
 
 def _from_openness(openness: float | None, can_reject: bool, unknown: int) -> Iterator[str]:
@@ -201,35 +242,24 @@ def _from_counts(labels: np.ndarray, class_count: int) -> Iterator[str]:
 
 
 def _from_features(
-    source: np.ndarray,
-    classes: np.ndarray,
-    codes: np.ndarray,
-    target: np.ndarray,
-    labels: np.ndarray,
-    names: np.ndarray | None,
+    source: np.ndarray, codes: np.ndarray, means: np.ndarray, target: np.ndarray
 ) -> Iterator[str]:
-    """Holds the result against the simplest classifier, the nearest source class mean."""
-    means = class_prototypes(source, codes, len(classes))
     source_nearest, source_cosines = best(cosines(_sample(source), means))
     fit = np.mean(source_nearest == _sample(codes))
-    if _above_chance(fit, len(classes)) < LEAST_SOURCE_FIT:
+    if _above_chance(fit, len(means)) < LEAST_SOURCE_FIT:
         yield (
             f"The features hardly tell the source's own classes apart: {fit:.0%} of its images are nearest "
             "to their class's mean. Check the source's labels, or try another backbone."
         )
     if len(target) < FEWEST_IMAGES:
         return
-    nearest, target_cosines = best(cosines(_sample(target), means))
-    means_are_steady = len(source) >= FEWEST_A_CLASS_MEAN * len(classes)  # a lone image is its own mean
+    _, target_cosines = best(cosines(_sample(target), means))
+    means_are_steady = len(source) >= FEWEST_A_CLASS_MEAN * len(means)  # a lone image is its own mean
     if means_are_steady and np.quantile(target_cosines, 0.9) < LEAST_CLOSENESS * np.median(source_cosines):
         yield (
             "Hardly any target image is close to a source class. If the target shows other things than "
             "the source, the labels are made up; look at each class's surest images."
         )
-    if names is not None:
-        by_name, _ = best(cosines(_sample(target), unit(names)))
-        nearest = np.where(classes[by_name] == _sample(labels), by_name, nearest)
-    yield from _from_agreement(classes[nearest], _sample(labels), len(classes))
 
 
 def _from_agreement(nearest: np.ndarray, labels: np.ndarray, class_count: int) -> Iterator[str]:

@@ -18,7 +18,7 @@ import pandas as pd
 from protoadapt.errors import InputError
 from protoadapt.hashing import file_hash, fingerprint
 from protoadapt.run import MODEL_FOLDER, RESULT_FILES, RUN_FILES
-from protoadapt.run.api import load
+from protoadapt.run.saved import load
 from protoadapt.scores import score_name
 from protoadapt.tracking import MlflowException, tracker
 
