@@ -94,6 +94,23 @@ def server(tmp_path):
         http.shutdown()
 
 
+@pytest.fixture(scope="module")
+def chromium():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("needs Chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
+
+
+@pytest.fixture
+def page(chromium):
+    """A tab of a real browser."""
+    with chromium.new_context() as context:
+        yield context.new_page()
+
+
 @pytest.fixture(scope="session")
 def shifted_blobs():
     """(source, labels, target, truth): classes 0-2 in both domains, and class 3 in the target if `new`."""

@@ -128,6 +128,22 @@ def python(code, *arguments, **options):
     return subprocess.run(command, env=environment, capture_output=True, text=True, **options)
 
 
+def layout_faults(page) -> list[str]:
+    """What sticks out of the window, is cut off by its own box, or is an image that did not load."""
+    return page.evaluate("""() => {
+      const root = document.documentElement, faults = [];
+      if (root.scrollWidth > root.clientWidth) faults.push(`the page is ${root.scrollWidth} wide`);
+      for (const each of document.querySelectorAll("body *:not(input, svg *)")) {
+        if (!each.checkVisibility()) continue;
+        const style = getComputedStyle(each), clips = side => ["hidden", "clip"].includes(style[side]);
+        const isCut = clips("overflowX") && each.scrollWidth > each.clientWidth + 1
+          || clips("overflowY") && each.scrollHeight > each.clientHeight + 1;
+        if (isCut || each.complete && !each.naturalWidth) faults.push(each.outerHTML.slice(0, 200));
+      }
+      return faults;
+    }""")
+
+
 def read_rows(path) -> list[dict[str, str]]:
     with Path(path).open(encoding="utf-8", newline="") as file:
         return list(csv.DictReader(file))

@@ -23,7 +23,7 @@ RELEASED = ["nn", "ncp", "mncp", "cpr", "jda", "capls", "spl", "threshold", "ova
 
 def assert_same_labels(found, file):
     expected = pd.read_csv(file, dtype=str, keep_default_na=False)
-    assert list(found) == list(expected)
+    assert [name for name in found if name not in ("answered", "original_label")] == list(expected)
     for column in ("path", "label", "true_label"):
         assert found[column].tolist() == expected[column].tolist()
     np.testing.assert_allclose(found["confidence"], expected["confidence"].astype(float), atol=2e-4)
@@ -35,7 +35,7 @@ def test_a_run_opens_whole_and_its_model_gives_the_same_labels(method, tmp_path)
     for run in map(protoadapt.load, (STORED / method, tmp_path)):
         assert (run.summary.method, run.summary.labelled) == (method, 15)
         assert_same_labels(
-            run.predictions.drop(columns=["answered", "original_label"]), STORED / method / "predictions.csv"
+            run.predictions, STORED / method / "predictions.csv"
         )
         assert_same_labels(run.predict(STORED / "later.npz"), STORED / method / "later.csv")
 
