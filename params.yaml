@@ -13,6 +13,7 @@ seeds: [0, 1, 2]  # or how many
 
 # Your own data, to name in `datasets`: {shop: {source: catalogue_photos, target: shop_camera}}
 # `classes` describes the source's classes, or stands in for it: {pets: {classes: [cat, dog], target: pets}}
+# `answers` names a file of labels that you know: {shop: {..., answers: run/answers.csv}}
 own: {}
 # Limit a data set to some domains: {office_caltech10_decaf6: [dslr, webcam]}
 domains: {}

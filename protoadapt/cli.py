@@ -121,6 +121,28 @@ def adapt_command(
         log_command(out)
 
 
+@app.command("review")
+def review_command(
+    run: RunFolder,
+    port: Annotated[
+        int, Option(min=0, max=65535, help="On 127.0.0.1.  [default: a free one]", show_default=False)
+    ] = 0,
+    browser: Annotated[bool, Option(help="Open the page, or only print its address.")] = True,
+    root: Annotated[
+        Path | None, Option(help="The folder that the run's paths start from, if it has moved.")
+    ] = None,
+) -> None:
+    """Answer a few questions in the browser, which mends the labels and measures their accuracy.
+
+    \b
+    Example: protoadapt review run/
+    """
+    from protoadapt.run.review.server import serve
+
+    reviewed = serve(run, root, port, browser)
+    _show_labels(reviewed.predictions, reviewed.summary.scores)
+
+
 @app.command("predict")
 def predict_command(
     context: Context,

@@ -205,6 +205,7 @@ class OwnData(Reading):
     source: Annotated[list[Place], Field(min_length=1), OneOrMore] = []
     target: Place
     classes: Any = None  # as for `protoadapt.adapt`, and checked as it is read
+    answers: Place | None = None  # a file
 
     def inputs(self) -> tuple[list[Path] | None, list[Path], GivenClasses | None]:
         """The source, the target and the classes, as `protoadapt.adapt` takes them."""
@@ -254,7 +255,7 @@ class Params(Block):
             return Options(**values, **dict(self.compute), flip=catalogue()[name].flip)
         if all(path.lower().endswith(FEATURE_SUFFIXES) for path in [*own.source, own.target]):
             values = {"view_pairs": self.features.view_pairs}
-        values |= own.model_dump(exclude={"source", "target", "classes"}) | {
+        values |= own.model_dump(exclude={"source", "target", "classes", "answers"}) | {
             "root": own.root and project_path(own.root)
         }
         return Options(**values, **dict(self.compute), keep_fit=True)
@@ -308,7 +309,7 @@ def _check_own(params: Params) -> None:
             raise InputError(f"own.{name} has no source, so methods needs {' or '.join(NAMES_ALONE_METHODS)}")
         if name in params.splits:
             raise InputError(f"splits.{name}: your own data is never split, as that would use target labels")
-        for path in [*own.source, own.target, *params.weights.values()]:
+        for path in filter(None, [*own.source, own.target, own.answers, *params.weights.values()]):
             if project_path(path).resolve().is_relative_to(project_path(PREDICTIONS_FOLDER).resolve()):
                 raise InputError(f"{path} is an input, but DVC deletes it when it reruns; move it elsewhere")
 

@@ -28,6 +28,7 @@ def main(params: Params, stage: str, name: str) -> None:
 def open_grid(params: Params, name: str, methods: list[Method]) -> Grid:
     # These are slow to import, and a stage may have no method to run.
     from protoadapt.benchmark.grid import Grid
+    from protoadapt.data.answers import Answer, labels_by_row
     from protoadapt.run.embed import embed_names
     from stages.extract import table_of
 
@@ -46,8 +47,10 @@ def open_grid(params: Params, name: str, methods: list[Method]) -> Grid:
         return Grid(name, table, tasks_of, params.seeds, options.pool(), changes=changes, words=words)
     source, target = (table.take(np.flatnonzero(table.domains == side)) for side in ("source", "target"))
     task = names_task(words.by_class, target) if words and alone else own_task(source, target)
+    sheet = {path: Answer(*each) for path, each in read_json(manifest_file(name)).get("answers", {}).items()}
+    answers = labels_by_row(sheet, np.array(target.shown_paths(), object)[task.target_rows])
     # The models are kept, so that `predictions` finds each fit done.
-    return Grid(name, table, lambda _: [task], params.seeds, options.pool(), "model", changes, words)
+    return Grid(name, table, lambda _: [task], params.seeds, options.pool(), "model", changes, words, answers)
 
 
 def _methods(params: Params, stage: str, name: str) -> list[Result]:

@@ -4,6 +4,7 @@ That is a data set in the store, which is fetched if need be, and a user's own `
 """
 
 from pathlib import Path
+from typing import Any
 
 from protoadapt.config import Params
 from protoadapt.data.public_sets import obtain
@@ -14,19 +15,23 @@ from stages import manifest_file, run_stage
 
 def main(params: Params, kind: str, name: str) -> None:
     file = Path("data/own", f"{kind}-{name}.json")
-    found: object = None  # data that is declared but not run need not be there
+    found: Any = None  # data that is declared but not run need not be there
     if kind == "download":
         file, watched = manifest_file(name), file.with_stem(f"data-{name}")
         found = read_json(watched) if name in params.own else obtain(params.dataset(name)).manifest()
     elif kind == "weights":
         found = file_hash(project_path(params.weights[name]))
     elif name in params.datasets:
-        from protoadapt.data.sides import read_own  # slow to import
+        from protoadapt.data.answers import read_answers, with_answers  # slow to import
+        from protoadapt.data.sides import read_own
 
         options = params.options(name)
         given = read_own(*params.own[name].inputs(), options.root, options.score)
         inputs = [part.manifest() for part in given.sources + given.targets]
         found = {"inputs": inputs, "classes": given.classes, "descriptions": given.descriptions}
+        if answers := params.own[name].answers:
+            entries = read_answers(project_path(answers))
+            found |= {"answers": with_answers({}, entries, given.targets[0], given.classes)}
     write_json(file, found)
 
 

@@ -4,11 +4,10 @@ import numpy as np
 
 from protoadapt.config import PREDICTIONS_FOLDER, Params
 from protoadapt.data.tasks import Split
-from protoadapt.fit import run_fits
 from protoadapt.run.api import adapt
 from protoadapt.run.prediction_table import as_csv
 from protoadapt.scores import agreement
-from protoadapt.storage import write_file
+from protoadapt.storage import project_path, write_file
 from stages import method_results, run_stage
 from stages.adapt import open_grid
 
@@ -21,12 +20,13 @@ def main(params: Params, name: str) -> None:
         return
     grid = open_grid(params, name, methods)
     source, target, classes = params.own[name].inputs()
+    answers = (file := params.own[name].answers) and project_path(file)
     for method in methods:
-        arguments = params.of_method(method.name) | dict(params.options(name))
+        arguments = params.of_method(method.name) | dict(params.options(name)) | {"answers": answers}
         run = adapt(source, target, classes=classes, method=method.name, seed=params.seeds[0], **arguments)
         table = run.predictions.copy()
         if len(fits := grid.plan(method, Split())) > 1:
-            by_seed = [outcome["transduction_"] for outcome in run_fits(fits, grid.workers, method.name)]
+            by_seed = [outcome["transduction_"] for outcome in grid.outcomes(fits, method.name)]
             shares = agreement(by_seed, 0)[np.argsort(fits[0].task.target_rows)]
             table.loc[table["problem"] == "", "seed_agreement"] = shares
         for setting in (each.setting for each in results if each.method == method.name):

@@ -1,6 +1,6 @@
 """From a data set's tasks to a scored result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,10 +8,12 @@ from statistics import fmean
 from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
 from protoadapt.benchmark import Curve, Result
 from protoadapt.benchmark.mlflow_runs import live_curves
 from protoadapt.data import Samples
+from protoadapt.data.class_names import spelt_as
 from protoadapt.data.tasks import CLOSED_SETTINGS, Split, Task
 from protoadapt.features.words import Words
 from protoadapt.fit import Fit, Keep, Outcome, plan_fits, run_fits
@@ -37,6 +39,7 @@ class Grid:
     keep: Keep = "labels"
     changes: dict[str, Any] = field(default_factory=dict)  # settings of the features not at their defaults
     words: Words | None = None  # the names of all its classes
+    answers: Mapping[int, str] = field(default_factory=dict)  # a user's, for rows of their one task
 
     def plan(self, method: Method, split: Split) -> list[Fit]:
         """By task, then by seed. A method that takes no seed gets one fit a task."""
@@ -44,16 +47,24 @@ class Grid:
         methods = [method.having(random_state=seed) for seed in self.seeds] if seeded else [method]
         return plan_fits(methods, self.tasks_of(split), self.keep, self.words)
 
+    def outcomes(self, fits: list[Fit], title: str) -> list[Outcome]:
+        """With the answers, if the models are kept to take them."""
+        found = run_fits(fits, self.workers, title)
+        for fit, outcome in zip(fits, found, strict=True):
+            if self.answers and self.keep == "model" and "failure" not in outcome:
+                outcome |= clone(fit.method.estimator).restore(outcome).answer(self.answers).fitted_state()
+        return found
+
     def run(self, method: Method, setting: str, split: Split, draw_map: bool = False) -> Result:
         fits, params = self.plan(method, split), method.estimator.get_params()
         seeds = list(self.seeds) if "random_state" in params else [0]
         params.pop("random_state", None)
         scoring = code_fingerprint(__name__, "protoadapt.scores")
         runs = [(fit.task.name, fit.key) for fit in fits]
-        key = fingerprint(self.name, setting, runs, self._data_hash, scoring)
+        key = fingerprint(self.name, setting, runs, self._data_hash, scoring, sorted(self.answers.items()))
         title, closed = f"{method.name} {self.name} {setting}", setting in CLOSED_SETTINGS
         with live_curves(key, title, fits) if method.tuning else nullcontext():
-            outcomes = run_fits(fits, self.workers, title)
+            outcomes = self.outcomes(fits, title)
         by_task: dict[str, tuple[Task, list[Outcome]]] = {}
         failures = {}
         for fit, outcome in zip(fits, outcomes, strict=True):
@@ -64,7 +75,7 @@ class Grid:
         for name, cause in failures.items():
             warn(f"{title} has no score for {name}: {cause}")
             del by_task[name]
-        scores = {name: _measures(*found, closed) for name, found in by_task.items()}
+        scores = {name: _measures(*found, closed, list(self.answers)) for name, found in by_task.items()}
         pictures, unused = {}, [] if method.uses_views else ["view_pairs"]
         if by_task and not closed and all("log_probabilities_" in found[0] for _, found in by_task.values()):
             pictures["anomaly"] = _anomaly_histogram(list(by_task.values()))
@@ -102,10 +113,18 @@ def _class_counts(task: Task) -> str:
     return f"{len(source & target)}/{len(source - target)}/{len(target - source)}" if target else "unlabelled"
 
 
-def _measures(task: Task, outcomes: list[Outcome], closed: bool) -> dict[str, list[float]]:
+def _measures(
+    task: Task, outcomes: list[Outcome], closed: bool, answered: list[int]
+) -> dict[str, list[float]]:
     labels, classes = [outcome["transduction_"] for outcome in outcomes], task.source_classes
+    truth = task.truth
+    if answered:  # they may have named more classes
+        classes = outcomes[0].get("classes_", classes)
+        spelling = spelt_as(classes.tolist(), set(truth.tolist()))
+        truth = np.array([spelling[label] for label in truth.tolist()])
+        truth[answered] = ""
     by_seed = [
-        score(task.truth, labels[seed], classes, closed) | label_free_measures(labels, seed, len(classes))
+        score(truth, labels[seed], classes, closed) | label_free_measures(labels, seed, len(classes))
         for seed in range(len(labels))
     ]
     return {measure: [round(each[measure], 4) for each in by_seed] for measure in by_seed[0]}

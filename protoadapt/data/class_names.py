@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import pandas as pd
@@ -54,6 +54,12 @@ def match_classes(offered: Names, known: Names, where: str) -> dict[str, str]:
     if by_name and offered != plain[0] and known != plain[1]:
         return by_name
     return max(by_name, _match(plain[0], plain[1], where), key=len)
+
+
+def spelt_as(classes: Collection[str], labels: Iterable[str]) -> dict[str, str]:
+    """Each label as the class that it loosely is, if any: an answer may name one in another spelling."""
+    spelling = {loose_name(name): name for name in classes}
+    return {label: label if label in classes else spelling.get(loose_name(label), label) for label in labels}
 
 
 def lookalikes(names: Iterable[str]) -> dict[str, list[str]]:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from protoadapt.data import Samples
 from protoadapt.data.answers import ANSWERED, ORIGINAL_LABEL, AnswerSheet
-from protoadapt.data.class_names import loose_name
+from protoadapt.data.class_names import spelt_as
 from protoadapt.methods.base import Adapter
 from protoadapt.scores import score
 
@@ -73,15 +73,10 @@ def prediction_table(
 
 
 def scored_rows(table: pd.DataFrame, classes: Collection[str]) -> pd.DataFrame:
-    """The `label` and `true_label` of those that have both, and were not answered.
-
-    A class that an answer named may be spelt otherwise among the true labels; here it is not.
-    """
+    """The `label` and `true_label` of those that have both, and were not answered."""
     rows = table.reindex(columns=["true_label", "label", ANSWERED], fill_value="")
     rows = rows[(rows["true_label"] != "") & (rows["label"] != "") & (rows.pop(ANSWERED) == "")]
-    spelling = {loose_name(name): name for name in classes}
-    others = set(rows["true_label"].unique()) - set(classes)
-    return rows.replace({"true_label": {name: spelling.get(loose_name(name), name) for name in others}})
+    return rows.assign(true_label=rows["true_label"].map(spelt_as(classes, rows["true_label"].unique())))
 
 
 def table_scores(table: pd.DataFrame, classes: Collection[str]) -> dict[str, float]:

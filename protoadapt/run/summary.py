@@ -155,7 +155,7 @@ def summarise(premises: Premises, model: Model, table: pd.DataFrame, accuracy: d
         descriptions=premises.descriptions,
         openness=openness,
         name_trust=premises.name_trust,
-        groups=_groups_in(table),
+        groups=groups_in(table),
         answered=answered,
         named_classes=named,
         accuracy=accuracy,
@@ -167,7 +167,7 @@ def _share(model: Model, attribute: str) -> float | None:
     return None if value is None else round(float(value), 4)
 
 
-def _groups_in(table: pd.DataFrame) -> list[dict[str, Any]]:
+def groups_in(table: pd.DataFrame) -> list[dict[str, Any]]:
     if GROUP_COLUMNS[0] not in table:
         return []
     sizes = table.groupby(list(GROUP_COLUMNS)).size().sort_values(ascending=False, kind="stable")
