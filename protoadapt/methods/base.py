@@ -21,10 +21,20 @@ from protoadapt.methods.prototypes import blocks
 ABOUT_THE_TRAINING = ("round_codes_", "log_probabilities_", "curves_", "curve_steps_")
 ABOUT_THE_FIT = (
     *("transduction_", "confidence_", "unknown_groups_", "group_classes_", "group_nouns_"),
+    "group_typicality_",
     *ABOUT_THE_TRAINING,
 )
 # Nor have these, which only `answer` and `questions` need.
-FOR_ANSWERS = ("source_classes_", "first_labels_", "first_confidence_", "answered_rows_", "answered_labels_")
+FOR_ANSWERS = (
+    *("source_classes_", "first_labels_", "first_confidence_", "answered_rows_", "answered_labels_"),
+    # Consensus: where the target's rows lie, what it knew of its anchors, and what answers replace.
+    *("target_points_", "target_closest_", "target_cosines_", "target_keys_", "anchor_rows_", "may_reject_"),
+    *("plain_axes_", "plain_prototypes_", "plain_closest_", "plain_cosines_", "anchor_names_", "noun_axes_"),
+    *("anchor_signs_", "case_chances_", "anchor_new_if_", "anchor_features_"),
+    *("first_anchor_scores_", "first_anchor_verdicts_", "first_prototypes_", "first_bias_"),
+    *("first_name_axes_", "first_openness_", "first_absent_classes_", "first_unknown_groups_"),
+    *("first_group_typicality_", "first_group_classes_", "first_group_nouns_"),
+)
 
 # For some rows of the target: a source class, a new class's name, or the label of the unknown.
 Answers = Mapping[int, Any]

@@ -13,9 +13,16 @@ SKETCH_WIDTH = 128  # copies are sought in a random projection, which keeps dist
 def shuffled_by_content(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Row numbers, in the order of a seeded hash of each row."""
     odd = random.integers(2**32, size=rows.shape[1], dtype=np.uint32) | 1
-    words = (np.ascontiguousarray(rows[block]).view(np.uint32) for block in blocks(len(rows), SEARCH_ROWS))
-    # The low bits of a float are often zeros, so the high ones are folded in.
-    return np.argsort(np.concatenate([(each ^ (each >> 16)) @ odd for each in words]), kind="stable")
+    return np.argsort(_hashed(rows, odd), kind="stable")
+
+
+def content_keys(rows: np.ndarray) -> np.ndarray:
+    """A number for each row, which only its exact copies share. Saved models hold some: it must not change."""
+    # SplitMix64's mixing, since NumPy does not promise the stream of a generator.
+    odd = np.arange(1, rows.shape[1] + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        odd = (odd ^ (odd >> shift)) * factor
+    return _hashed(rows, odd | 1).view(np.int64)
 
 
 def distinct_rows(
@@ -51,6 +58,13 @@ def source_anchors(
     quota = most if len(rows) <= most else -(-most // len(sizes))
     members = np.split(order[np.argsort(codes[order], kind="stable")], np.cumsum(sizes)[:-1])
     return np.concatenate([distinct_rows(rows, each, quota, 1, copy_distance) for each in members])
+
+
+def _hashed(rows: np.ndarray, odd: np.ndarray) -> np.ndarray:
+    parts = (np.ascontiguousarray(rows[block], np.float32) for block in blocks(len(rows), SEARCH_ROWS))
+    words = (each.view(np.uint32) for each in parts)
+    # The low bits of a float are often zeros, so the high ones are folded in.
+    return np.concatenate([np.einsum("nd,d->n", each ^ (each >> 16), odd) for each in words])
 
 
 @lru_cache(1)

@@ -6,8 +6,11 @@ from scipy.spatial.distance import squareform
 from scipy.special import softmax
 
 from protoadapt.methods import UNKNOWN
-from protoadapt.methods.consensus.space import Graph, Settings, group_means
+from protoadapt.methods.consensus.places import Places
+from protoadapt.methods.consensus.space import Graph, Settings, group_means, nearest
 from protoadapt.methods.prototypes import TINY, group_sums, unit
+
+NO_GROUP = -1
 
 
 def absent_classes(
@@ -19,12 +22,28 @@ def absent_classes(
     return (expected < 1) & ~np.isin(np.arange(len(expected)), found)
 
 
-def candidate_classes(
-    rows: np.ndarray, metric: np.ndarray, codes: np.ndarray, settings: Settings
+def grouping_directions(rows: np.ndarray, metric: np.ndarray, settings: Settings) -> np.ndarray:
+    rows = unit((rows - rows.mean(axis=0)) @ metric)
+    return Graph(rows, settings).smoothed_directions(rows)
+
+
+def unknown_row_groups(
+    places: Places, unknown: np.ndarray, anchors: np.ndarray, rejected: np.ndarray, of_rejected: np.ndarray
 ) -> np.ndarray:
+    """Each `unknown` row joins the group of its nearest rejected anchor. The largest group is 0."""
+    groups, of_anchor = np.zeros(len(unknown), int), np.full(len(anchors), NO_GROUP)
+    if rejected.any():
+        of_anchor[rejected] = of_rejected
+        around = of_anchor[places.closest[unknown]]
+        groups = around[np.arange(len(around)), (around != NO_GROUP).argmax(axis=1)]
+        far = groups == NO_GROUP
+        groups[far] = of_rejected[nearest(places.of(unknown[far]).points, anchors[rejected], 1)[0][:, 0]]
+    return np.argsort(np.argsort(-np.bincount(groups), kind="stable"))[groups]
+
+
+def candidate_classes(rows: np.ndarray, codes: np.ndarray, settings: Settings) -> np.ndarray:
     """A group for each unknown row: the cut of an average-linkage tree with the best silhouette."""
-    rows, is_known = unit((rows - rows.mean(axis=0)) @ metric), codes != UNKNOWN
-    rows = Graph(rows, settings).smoothed_directions(rows)
+    is_known = codes != UNKNOWN
     known_means, rows = group_means(rows[is_known], codes[is_known], codes.max() + 2), rows[~is_known]
     if len(rows) < 2:
         return np.zeros(len(rows), int)

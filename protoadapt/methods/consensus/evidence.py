@@ -25,8 +25,8 @@ def strangeness(labels: Labels) -> np.ndarray:
 
 def row_signs(
     domains: Domains, metric: np.ndarray, labels: Labels, naming: Naming | None, settings: Settings
-) -> Signs:
-    """Under the first metric, since a learnt one confirms its own mistakes."""
+) -> tuple[Signs, Graph]:
+    """Under the first metric, since a learnt one confirms its own mistakes; and the graph under it."""
     rows, prototypes = unit((domains.target - labels.shift) @ metric), unit(domains.class_means @ metric)
     graph, codes = Graph(rows, settings), labels.scores.argmax(axis=1)
     smooth = unit(graph.around(rows))
@@ -58,7 +58,7 @@ def row_signs(
     room = np.sqrt(max(1 - chance * abs(chance), LEAST_ROOM))
     match, core, class_fit = 1 - (1 - np.stack([match, core, fit[closest_class] / good])) / room
     shortfall = (np.maximum(1 - through_core, 0) / room) ** 2
-    return {
+    signs = {
         "strangeness": strangeness(labels),
         "match": match,
         "core": core,
@@ -80,3 +80,4 @@ def row_signs(
             labels.evenness * (1 + len(prototypes) / len(rows))
         ),  # few rows are uneven by chance
     }
+    return signs, graph

@@ -23,6 +23,8 @@ class Verdict(NamedTuple):
     rejected: np.ndarray  # (n,)
     new: np.ndarray  # (n,) the probability of each row
     right: np.ndarray  # (n,) that of its label, if it is not new
+    chances: np.ndarray  # (3,) that nothing is new, a few rows are, and many are
+    new_if: np.ndarray  # (2, n) `new`, if a few are, and if many are
 
 
 def judge(signs: Signs, gate: Gate, may_reject: bool) -> Verdict:
@@ -30,11 +32,12 @@ def judge(signs: Signs, gate: Gate, may_reject: bool) -> Verdict:
     whole = target_signs(signs, new_if)
     chances = softmax([0, *(log_odds(whole, gate[f"{share} are new"]) for share in SHARES)])
     openness = float(1 - chances[0])
-    if not may_reject:
-        return Verdict(openness, False, np.zeros(len(right), bool), np.zeros(len(right)), right)
     new_if[1] = at_likeliest_share(new_if[1])
+    if not may_reject:
+        never = np.zeros(len(right))
+        return Verdict(openness, False, never > 0, never, right, chances, new_if)
     rejected = best_rejections(chances, new_if, right)
-    return Verdict(openness, chances[2] > 0.5, rejected, chances[1:] @ new_if, right)
+    return Verdict(openness, chances[2] > 0.5, rejected, chances[1:] @ new_if, right, chances, new_if)
 
 
 def log_odds(signs: Signs, weights: Mapping[str, float]) -> np.ndarray:

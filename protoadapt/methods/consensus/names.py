@@ -21,9 +21,10 @@ class Naming(NamedTuple):
         """How far each row's best class name is ahead of its best noun."""
         return (rows @ self.axes).max(axis=1) - (rows @ self.noun_axes).max(axis=1)
 
-    def best_nouns(self, rows: np.ndarray) -> np.ndarray:
-        """Half of what the whole target matches is taken off, or its style would win: "sketch"."""
-        return ((unit(rows) - self.target.mean(axis=0) / 2) @ self.noun_axes).argmax(axis=1)
+
+def best_nouns(rows: np.ndarray, target: np.ndarray, noun_axes: np.ndarray) -> np.ndarray:
+    """Half of what the whole target matches is taken off, or its style would win: "sketch"."""
+    return ((unit(rows) - target.mean(axis=0, dtype=np.float32) / 2) @ noun_axes).argmax(axis=1)
 
 
 def weigh_names(

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from protoadapt.methods.prototypes import TINY, blocks, group_sums, principal_axes, unit
+from protoadapt.methods.prototypes import TINY, blocks, group_sums, lengths, principal_axes, unit
 
 SEARCH_ROWS = 512
 
@@ -25,11 +25,16 @@ class Settings(Protocol):
     size_weight: float
     evenness: float
     reach: int
+    answer_reach: float
+    answer_noise: float
+    question_reach: float
 
 
 def root_normalised(rows: np.ndarray) -> np.ndarray:
     """Signed square root, then unit length, so that a few large activations do not decide a cosine."""
-    return unit(np.copysign(np.sqrt(np.abs(rows)), rows))
+    roots = np.abs(rows)
+    np.copysign(np.sqrt(roots, out=roots), rows, out=roots)
+    return np.divide(roots, lengths(roots)[..., None], out=roots)
 
 
 def leading_axes(centred: np.ndarray, count: int) -> np.ndarray:
@@ -80,10 +85,14 @@ def nearest(queries: np.ndarray, points: np.ndarray, count: int) -> tuple[np.nda
 class Graph:
     """Links each unit row to its neighbours. All of its one-way links weigh about as much as a mutual one."""
 
-    def __init__(self, rows: np.ndarray, settings: Settings) -> None:
+    def __init__(
+        self, rows: np.ndarray, settings: Settings, search: tuple[np.ndarray, np.ndarray] | None = None
+    ) -> None:
+        """`search` is what `nearest` has already found among these rows."""
         size, self._own_weight = len(rows), settings.own_weight
         count = min(1 + settings.neighbours, isqrt(size))  # a row finds itself first
-        found, cosines = nearest(rows, rows, count)
+        self.search = search or nearest(rows, rows, count)
+        found, cosines = (each[:, :count].copy() for each in self.search)
         self.closest = cosines[:, min(1, count - 1)]
         # Measured against the closest neighbour, so that a small class is not drowned by the next one.
         strength = np.clip(cosines / np.maximum(self.closest, TINY)[:, None], 0, 1) ** settings.sharpness
@@ -95,6 +104,11 @@ class Graph:
     def around(self, values: np.ndarray) -> np.ndarray:
         """The mean over each row's neighbours, and theirs."""
         return self.averaging @ (self.averaging @ values)
+
+    def of_others(self, values: np.ndarray) -> np.ndarray:
+        """The mean over each row's neighbours, without the row itself."""
+        own = self.averaging.diagonal()[:, None]
+        return (self.averaging @ values - own * values) / np.maximum(1 - own, TINY**0.25)
 
     def smoothed(self, values: np.ndarray) -> np.ndarray:
         return self._own_weight * values + (1 - self._own_weight) * self.around(values)

@@ -1,0 +1,42 @@
+"""Which anchors to ask about: those whose answers would settle the most doubt."""
+
+import numpy as np
+
+from protoadapt.methods.consensus.beliefs import worth_of_unknown
+from protoadapt.methods.consensus.space import Settings
+from protoadapt.methods.consensus.spreading import closeness
+
+MOST_WITNESSES = 1500  # anchors whose doubt is counted; they are in a random order
+MOST_PLANNED = 100  # later questions are merely ranked by what these leave
+
+
+def by_worth_of_asking(
+    rows: np.ndarray,
+    chances: np.ndarray,
+    is_free: np.ndarray,
+    openness: float,
+    count: int,
+    settings: Settings,
+) -> np.ndarray:
+    """The anchors that `is_free` marks, in order. Each of the first `count` allows for those before it.
+
+    An answer is taken to settle a row as far as the two are close, and in doubt between the same labels.
+    """
+    stakes = chances.copy()
+    stakes[:, -1] *= worth_of_unknown(chances[:, -1], openness)
+    doubt, roots = np.sqrt(stakes.sum(axis=1) - stakes.max(axis=1)), np.sqrt(chances)
+
+    def settled(asked: slice | list[int], others: slice) -> np.ndarray:
+        near = closeness(rows[asked] @ rows[others].T, settings.question_reach)
+        return (near * (roots[asked] @ roots[others].T)).clip(0, 1)
+
+    witnesses = slice(MOST_WITNESSES)
+    reach, is_free, chosen = settled(slice(None), witnesses), is_free.copy(), []
+    np.fill_diagonal(reach, 0)
+    for _ in range(min(count, MOST_PLANNED, is_free.sum())):
+        values = doubt * (doubt + max(1, len(rows) / MOST_WITNESSES) * (reach @ doubt[witnesses]))
+        chosen.append(best := int(np.where(is_free, values, -1).argmax()))
+        is_free[best] = False
+        doubt = doubt * np.sqrt(1 - settled([best], slice(None))[0])
+    rest = np.flatnonzero(is_free)
+    return np.concatenate([np.array(chosen, int), rest[np.argsort(-doubt[rest], kind="stable")]])
