@@ -8,7 +8,7 @@ It also fits them without each family in turn. Those stay in the store, for the 
 import argparse
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -161,6 +161,10 @@ def fit_gates(examples: list[Example]) -> dict[str, Gate]:
     return {kind: fit_gate([each for each in examples if each.kind == kind]) for kind in ("images", "names")}
 
 
+def as_source_code(tables: Mapping) -> str:
+    return re.sub(r"\n( *})", r",\n\1", json.dumps(tables, indent=4))  # as ruff would have it
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
@@ -168,7 +172,7 @@ def main() -> None:
     families = sorted({each.draw.family for each in examples})
     folds = {name: fit_gates([each for each in examples if each.draw.family != name]) for name in families}
     write_json(folds_file(), folds)
-    gates = re.sub(r"\n( *})", r",\n\1", json.dumps(fit_gates(examples), indent=4))  # as ruff would have it
+    gates = as_source_code(fit_gates(examples))
     heading = '"""The weights of the gate. `python -m perf.fit_gate` writes this file."""'
     write_file(Path(weights.__file__), f"{heading}\n\nFITTED_ON = {json.dumps(families)}\nGATES = {gates}\n")
     print(f"Fitted to {len(examples):,} tasks. Wrote {weights.__file__}.")

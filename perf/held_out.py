@@ -9,6 +9,7 @@ import numpy as np
 
 from perf.cases import Case
 from protoadapt.methods.consensus import Consensus, Findings
+from protoadapt.methods.consensus.answer_weights import ANSWER_WEIGHTS, TAUGHT_ON
 from protoadapt.methods.consensus.gate import Gate
 from protoadapt.methods.consensus.weights import FITTED_ON, GATES
 from protoadapt.scores import score
@@ -17,6 +18,20 @@ from protoadapt.storage import read_or_empty, store_folder
 
 def folds_file() -> Path:
     return store_folder("perf") / "gates.json"
+
+
+def answer_folds_file() -> Path:
+    return store_folder("perf") / "answer_weights.json"
+
+
+def answer_weights_without(family: str) -> Gate:
+    if family not in TAUGHT_ON:
+        return ANSWER_WEIGHTS
+    if not (weights := read_or_empty(answer_folds_file()).get(family)):
+        raise SystemExit(
+            f"the weights were fitted on {family}: run perf.fit_answers first, or pass --shipped"
+        )
+    return weights
 
 
 def gates_without(family: str) -> Mapping[str, Gate]:

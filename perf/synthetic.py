@@ -10,19 +10,19 @@ WIDTH = 2048
 NOISE_VALUES = 1 << 24
 
 
-def write_task(folder: Path, source_rows: int, target_rows: int, classes: int) -> None:
+def write_task(folder: Path, source_rows: int, target_rows: int, classes: int, width: int = WIDTH) -> None:
     """Non-negative like ResNet50's. Classes overlap, each has several modes, and the target is shifted."""
     random = np.random.default_rng(0)
-    basis = random.standard_normal((64, WIDTH), np.float32) / 8
+    basis = random.standard_normal((64, width), np.float32) / 8
     modes = random.standard_normal((classes, 1, 64)) * 0.8 + random.standard_normal((classes, 8, 64)) * 0.4
     # Windows on one long draw: drawing each row afresh would take minutes.
-    noise = np.lib.stride_tricks.sliding_window_view(random.standard_normal(NOISE_VALUES, np.float32), WIDTH)
+    noise = np.lib.stride_tricks.sliding_window_view(random.standard_normal(NOISE_VALUES, np.float32), width)
     for name, count in (("source", source_rows), ("target", target_rows)):
         labels, shift = random.integers(classes, size=count), random.standard_normal((classes, 64)) * 0.4
         write_labels(folder, name, labels)
         with (folder / f"{name}.npy").open("wb") as file:
             np.lib.format.write_array_header_1_0(
-                file, {"descr": "<f4", "fortran_order": False, "shape": (count, WIDTH)}
+                file, {"descr": "<f4", "fortran_order": False, "shape": (count, width)}
             )
             for block in blocks(count, 1024):
                 chosen = labels[block]

@@ -45,11 +45,10 @@ from protoadapt.methods.consensus.space import (
     nearest,
     root_normalised,
 )
-from protoadapt.methods.consensus.spreading import KEPT_SIGNS, Groundwork, one_hot, replies_of, spread
+from protoadapt.methods.consensus.spreading import KEPT_SIGNS, Groundwork, Replies, Spread, spread
 from protoadapt.methods.consensus.weights import GATES
 from protoadapt.methods.prototypes import TINY, blocks, group_sums, unit
 
-ANSWER_LEAD = 7.0  # in log odds, of an anchor's answer over any other class
 # What answers replace. The fit's own are kept, as `first_...`.
 RENEWED = (
     *("anchor_scores_", "anchor_verdicts_", "prototypes_", "bias_", "name_axes_", "openness_"),
@@ -381,20 +380,21 @@ class Consensus(Adapter):
 
     def labels_given(self, answers: Answers, rows: np.ndarray) -> np.ndarray:
         """As `Adapter.labels_given`, but it labels no other row, and groups nothing."""
-        places, (answered, labels) = self._places(), self._checked_answers(answers)
-        if not len(answered):
+        places = self._places()
+        if not answers:
             return getattr(self, "first_labels_", self.transduction_)[rows]
-        taught, is_known = copy(self), labels != self._unknown_label()
-        taught.source_classes_ = getattr(self, "source_classes_", self.classes_)
-        taught.classes_ = np.union1d(taught.source_classes_, labels[is_known])
-        codes = np.where(is_known, np.searchsorted(taught.classes_, labels), UNKNOWN)
-        taught._forget()
-        taught._teach(answered, codes)
+        pupil, answered, codes = self._pupil(answers)
+        pupil._teach(answered, codes)
         rows = np.arange(len(places.keys))[rows]
-        found = taught._follow(places.of(rows))[1][0]
+        found = pupil._follow(places.of(rows))[1][0]
         own, which = looked_up(rows, answered)
         found[own] = codes[which]  # copies may have been answered differently
-        return taught.labels_of(found)
+        return pupil.labels_of(found)
+
+    def signs_of(self, answers: Answers) -> Spread:
+        """What these answers say of the anchors, which `perf.fit_answers` learns from."""
+        pupil, rows, codes = self._pupil(answers)
+        return spread(pupil._groundwork(), pupil._replies(rows, codes), self)
 
     def look_alikes(self, row: int, count: int) -> np.ndarray:
         return self._places().most_like(row, count)
@@ -432,13 +432,28 @@ class Consensus(Adapter):
         for name in BINDINGS:
             state.pop(name, None)
 
-    def groundwork(self) -> Groundwork:
-        """What answers are added to."""
+    def _pupil(self, answers: Answers) -> tuple[Self, np.ndarray, np.ndarray]:
+        """A copy with no answers but with their classes, and the arguments of `_learn`."""
+        pupil, (rows, labels) = copy(self), self._checked_answers(answers)
+        is_known = labels != self._unknown_label()
+        pupil.source_classes_ = getattr(self, "source_classes_", self.classes_)
+        pupil.classes_ = np.union1d(pupil.source_classes_, labels[is_known])
+        pupil._forget()
+        return pupil, rows, np.where(is_known, np.searchsorted(pupil.classes_, labels), UNKNOWN)
+
+    def _columns(self) -> np.ndarray:
+        """For each code, and last for UNKNOWN. Beliefs have the source's classes first, then named ones."""
+        order = np.argsort(~np.isin(self.classes_, self.source_classes_), kind="stable")
+        return np.append(np.argsort(order), len(order))
+
+    def _replies(self, rows: np.ndarray, codes: np.ndarray) -> Replies:
+        places, sources = self._places(), len(self.source_classes_)
+        firsts = np.unique(places.keys[rows], return_index=True)[1]
+        labels = self._columns()[codes[firsts]]
+        return Replies(places.of(rows[firsts]), labels, sources, len(self.classes_) - sources)
+
+    def _groundwork(self) -> Groundwork:
         anchors = self._places().of(self.anchor_rows_)
-        scores, verdicts = (
-            getattr(self, f"first_{name}", getattr(self, name))
-            for name in ("anchor_scores_", "anchor_verdicts_")
-        )
         plain = unit(self.anchors_ @ self.plain_axes_)
         plain_graph = Graph(plain, self, (self.plain_closest_, self.plain_cosines_))
         return Groundwork(
@@ -449,9 +464,10 @@ class Consensus(Adapter):
             plain_prototypes=self.plain_prototypes_,
             plain_graph=plain_graph,
             graph=Graph(self.anchors_, self, (anchors.closest, anchors.cosines)),
-            scores=scores,
+            scores=self.anchor_scores_,
             name_matches=self.anchor_names_.astype(np.float32),
-            signs=dict(zip(KEPT_SIGNS, self.anchor_signs_, strict=True)) | {"right": verdicts[:, 2]},
+            signs=dict(zip(KEPT_SIGNS, self.anchor_signs_, strict=True))
+            | {"right": self.anchor_verdicts_[:, 2]},
             chances=self.case_chances_,
             new_if=np.pad(self.anchor_new_if_.T, ((0, 0), (1, 0))),
             may_reject=self.may_reject_,
@@ -459,34 +475,23 @@ class Consensus(Adapter):
 
     def _teach(self, rows: np.ndarray, codes: np.ndarray) -> Groundwork:
         """Renews all that labels a row."""
-        places, ground = self._places(), self.groundwork()
-        self.bound_keys_, firsts = np.unique(places.keys[rows], return_index=True)
-        self.bound_codes_ = codes[firsts]
-        # Beliefs have the source's classes first, then the named ones, and the unknown last.
-        order = np.argsort(~np.isin(self.classes_, self.source_classes_), kind="stable")
-        columns = np.append(np.argsort(order), len(order))
-        replies = replies_of(
-            places, rows[firsts], columns[self.bound_codes_], len(self.source_classes_), len(order)
-        )
+        ground, replies, columns = self._groundwork(), self._replies(rows, codes), self._columns()[:-1]
         signs = spread(ground, replies, self)
-        scores, rejected, chances = believe(signs, self.answer_weights, self.may_reject_)
+        beliefs = believe(signs, self.answer_weights, self.may_reject_)
+        scores, rejected, chances = beliefs.bound(ground.places.keys, replies)
+        self.bound_keys_ = replies.places.keys
+        self.bound_codes_ = np.append(np.argsort(columns), UNKNOWN)[replies.labels]
+        self.openness_ = 1.0 if replies.is_new.any() else min(self.openness_, signs.openness)
 
-        answered, which = looked_up(ground.places.keys, self.bound_keys_)
-        chances[answered] = one_hot(columns[self.bound_codes_[which]], len(columns))
-        rejected[answered] = chances[answered, -1] > 0
-        scores[answered] -= ANSWER_LEAD * (1 - chances[answered, :-1])
-        scores[answered] *= 1 - chances[answered, :-1]
-        new, chances, scores = chances[:, -1], chances[:, columns[:-1]], scores[:, columns[:-1]]
+        new, chances = chances[:, -1], chances[:, :-1]
         right = chances[np.arange(len(new)), scores.argmax(axis=1)] / np.maximum(1 - new, TINY)
-        self.anchor_scores_ = self.temperature * scores
+        self.anchor_scores_ = self.temperature * scores[:, columns]
         self.anchor_verdicts_ = np.stack([rejected, new, right], 1, dtype=np.float32).clip(0, 1)
 
         sums = chances.T**2 @ self.anchors_
-        sums[order[: len(self.prototypes_)]] += 3 * self.prototypes_
-        self.prototypes_, self.bias_ = unit(sums), np.zeros(len(order), np.float32)
-        self.name_axes_ = np.zeros((self.n_features_in_, len(order)), np.float32)
-        is_new = (replies.columns == len(self.source_classes_)).any()
-        self.openness_ = 1.0 if is_new else min(self.openness_, signs.openness)
+        sums[: replies.sources] += 3 * self.prototypes_
+        self.prototypes_, self.bias_ = unit(sums)[columns], np.zeros(len(columns), np.float32)
+        self.name_axes_ = np.zeros((self.n_features_in_, len(columns)), np.float32)
         return ground
 
 

@@ -17,7 +17,7 @@ def shuffled_by_content(rows: np.ndarray, random: np.random.Generator) -> np.nda
 
 
 def content_keys(rows: np.ndarray) -> np.ndarray:
-    """A number for each row, which only its exact copies share. Saved models hold some: it must not change."""
+    """A number for each row that only its exact copies share. Saved models hold some, so keep the rule."""
     # SplitMix64's mixing, since NumPy does not promise the stream of a generator.
     odd = np.arange(1, rows.shape[1] + 1, dtype=np.uint64) * 0x9E3779B97F4A7C15
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):

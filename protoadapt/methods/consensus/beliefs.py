@@ -1,5 +1,6 @@
 """From what the answers say to probabilities, by three small logistic models; and from those, labels."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -7,9 +8,11 @@ from scipy.special import expit, log_softmax
 
 from protoadapt.methods.consensus.evidence import Signs
 from protoadapt.methods.consensus.gate import Gate
-from protoadapt.methods.consensus.spreading import Spread
+from protoadapt.methods.consensus.places import looked_up
+from protoadapt.methods.consensus.spreading import Replies, Spread, one_hot
 from protoadapt.methods.prototypes import TINY
 
+ANSWER_LEAD = 7.0  # in log odds, of an anchor's answer over any other class
 FEWEST_NEW = 0.03  # a smaller share of new rows than this counts for less than half of the score
 
 
@@ -20,8 +23,17 @@ class Beliefs(NamedTuple):
     rejected: np.ndarray  # (n,)
     chances: np.ndarray  # (n, classes + 1) the last is that of being unknown
 
+    def bound(self, keys: np.ndarray, replies: Replies) -> Beliefs:
+        """With no doubt left about the anchors that were answered."""
+        scores, rejected, chances = (each.copy() for each in self)
+        answered, which = looked_up(keys, replies.places.keys)
+        chances[answered] = told = one_hot(replies.labels[which], chances.shape[1])
+        rejected[answered] = told[:, -1] > 0
+        scores[answered] = (1 - told[:, :-1]) * (scores[answered] - ANSWER_LEAD)
+        return Beliefs(scores, rejected, chances)
 
-def weighted(signs: Signs, weights: dict[str, float]) -> np.ndarray:
+
+def weighted(signs: Signs, weights: Mapping[str, float]) -> np.ndarray:
     return np.sum([np.float32(weight) * signs[name] for name, weight in weights.items()], axis=0)
 
 
@@ -57,10 +69,12 @@ def believe(spread: Spread, weights: Gate, may_reject: bool) -> Beliefs:
     if spread.by_name:
         kinds = log_softmax(weighted(spread.by_name, weights["which name"]), axis=1)
     log_new, log_known = (np.log(each + TINY**0.5)[:, None] for each in (new, 1 - new))
-    chances = np.exp(np.hstack([log_known + odds, log_new + np.roll(kinds, -1, axis=1)]))
+    chances = np.exp(np.hstack([log_known + odds, log_new + kinds]))
 
     # Whether a row is new is settled first, so that doubt between two new kinds does not make it known.
     worth = worth_of_unknown(new, spread.openness)
-    rejected = (kinds.argmax(axis=1) == 0) & (worth * new > (1 - new) * np.exp(odds.max(axis=1)))
-    named = log_new + np.log(min(worth, 1)) + (kinds - kinds.max(axis=1, keepdims=True))[:, 1:]
+    rejected = (kinds.argmax(axis=1) == kinds.shape[1] - 1) & (
+        worth * new > (1 - new) * np.exp(odds.max(axis=1))
+    )
+    named = log_new + np.log(min(worth, 1)) + (kinds - kinds.max(axis=1, keepdims=True))[:, :-1]
     return Beliefs(np.hstack([log_known + odds, named]).astype(np.float32), rejected, chances)

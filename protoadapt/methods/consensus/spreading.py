@@ -41,17 +41,17 @@ class Replies(NamedTuple):
     """One answer for each image, in the order of their keys."""
 
     places: Places
-    columns: np.ndarray  # (m,) K for all that is new
-    names: np.ndarray  # (m,) which named class, from 1; 0 for the others
-    named: int  # how many classes
+    labels: np.ndarray  # (m,) the source's classes come first, then the named ones, and the unknown last
+    sources: int
+    named: int
 
+    @property
+    def is_new(self) -> np.ndarray:
+        return self.labels >= self.sources
 
-def replies_of(places: Places, rows: np.ndarray, labels: np.ndarray, sources: int, classes: int) -> Replies:
-    """`labels` count the source's classes first, then the named ones, and `classes` is the unknown."""
-    names = np.where(labels < classes, labels - sources + 1, 0).clip(0)
-    return Replies(
-        Places(*(each[rows] for each in places)), labels.clip(max=sources), names, classes - sources
-    )
+    @property
+    def columns(self) -> np.ndarray:
+        return self.labels.clip(max=self.sources)
 
 
 class Regression:
@@ -69,7 +69,7 @@ class Spread(NamedTuple):
     openness: float  # allowing for a wrong answer
     by_class: Signs  # (n, K + 1) each
     by_row: Signs  # (n,) each
-    by_name: Signs  # (n, 1 + named classes) each, the first column being for no name
+    by_name: Signs  # (n, named classes + 1) each, the last column being for no name
     near_new: np.ndarray  # (n,) marks the anchors around an answer that says "new"
 
 
@@ -148,7 +148,7 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
         "cover": cover,
     }
 
-    names = one_hot(replies.names[teachers], replies.named + 1) * told[:, -1:]
+    names = one_hot(replies.labels[teachers] - classes, replies.named + 1)
     by_name = _name_signs(ground, smooth, names, by_cluster, by_image) if replies.named else {}
     near_new = by_class["cluster answers"][:, -1] > 0.15
     return Spread(float(1 - chances[0]), by_class, by_row, by_name, near_new)
@@ -157,11 +157,11 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
 def _teachers(ground: Groundwork, replies: Replies) -> np.ndarray:
     """Each kind of answer takes its turn, so that a whole group does not crowd out a lone correction."""
     guesses = ground.scores.argmax(axis=1)[replies.places.closest[:, 0]]
-    kinds = (replies.columns + replies.names) * ground.scores.shape[1] + guesses
+    kinds = replies.labels * ground.scores.shape[1] + guesses
     order = np.argsort(kinds, kind="stable")
     turns = np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order])
     # Every named class needs a teacher, however many they are.
-    _, firsts = np.unique(replies.columns + replies.names, return_index=True)
+    _, firsts = np.unique(replies.labels, return_index=True)
     return np.union1d(order[np.argsort(turns, kind="stable")[:MOST_TEACHERS]], firsts)
 
 
@@ -186,7 +186,7 @@ def _cosines_to_means(rows: np.ndarray, weights: np.ndarray, start: np.ndarray) 
 def _name_signs(
     ground: Groundwork, smooth: np.ndarray, names: np.ndarray, by_cluster: Regression, by_image: Regression
 ) -> Signs:
-    is_named = np.arange(names.shape[1]) > 0
+    is_named = np.arange(names.shape[1]) < names.shape[1] - 1
     cosines = ground.smooth @ unit(names.T @ smooth).T
     shares = by_cluster(names)
     far = shares
