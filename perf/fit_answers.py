@@ -47,14 +47,20 @@ MODELS = {
     "is new": [
         "base",
         "new: mended",
-        "class: mended",
         "new: cluster",
+        "new: near",
         "new: surprise",
+        "new: prior",
+        "new: mended share",
+        "new: cluster answers",
+        "class: mended",
+        "class: share",
         "core",
         "name lead",
         "strangeness",
+        "right",
     ],
-    "which name": ["no name", "match", "cluster answers"],
+    "which name": ["no name", "log cluster", "usual", "wide match", "cluster"],
 }
 
 
