@@ -22,7 +22,7 @@ def main(params: Params, name: str) -> None:
     source, target, classes = params.own[name].inputs()
     answers = (file := params.own[name].answers) and project_path(file)
     for method in methods:
-        arguments = params.of_method(method.name) | dict(params.options(name)) | {"answers": answers}
+        arguments: dict = params.of_method(method.name) | dict(params.options(name)) | {"answers": answers}
         run = adapt(source, target, classes=classes, method=method.name, seed=params.seeds[0], **arguments)
         table = run.predictions.copy()
         if len(fits := grid.plan(method, Split())) > 1:

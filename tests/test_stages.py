@@ -115,6 +115,28 @@ def test_the_api_the_command_and_the_pipeline_write_the_same_run(shell, tiny, me
     assert with_seeds["seed_agreement"].isna().equals(with_seeds["label"].isna())
 
 
+def test_answers_reach_every_method_and_no_score(shell, fits_made):
+    write_blobs(Path("s.npz"), "abcdef", each=30)
+    write_blobs(Path("t.npz"), "abcdgh", each=30, seed=1)
+    own = {"shop": {"source": "s.npz", "target": "t.npz", "answers": "a.csv"}}
+    params = declare(own, methods=["threshold", "consensus"], settings=["universal"], seeds=[0, 1])
+    with pytest.raises(InputError, match=r"a\.csv does not exist"):
+        run_stages(params)
+    for answers in ("0,b\n", "0,b\n120,G\n150,unknown\n"):
+        Path("a.csv").write_text(f"path,label\n{answers}")
+        run_stages(params)
+        scores = {row["result"].split()[-1]: float(row["score"]) for row in read_rows("metrics/scores.csv")}
+        for method, score in scores.items():
+            saved = protoadapt.load(f"data/predictions/shop/universal-{method}")
+            assert (score, saved.summary.scored) == (saved.summary.scores["score"], 180 - answers.count("\n"))
+    assert len(fits_made) == 3  # new answers need no new fit
+    shell.succeeds("adapt s.npz t.npz --out command --answers a.csv")
+    assert run_files("command")["predictions.csv"] == Path(saved.folder, "predictions.csv").read_bytes()
+    assert saved.summary.target_counts["G"] == 30
+    Path("dvc.yaml").touch()
+    assert "DVC deletes" in shell.fails("review", saved.folder)
+
+
 def test_each_score_is_under_its_own_name(shell):
     write_blobs(Path("s.npz"), "abcdef", each=30)
     write_blobs(Path("t.npz"), "abcdgh", each=30, seed=1)

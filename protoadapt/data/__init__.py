@@ -71,6 +71,13 @@ class Samples:
         """Each image's file, or its path if it has none."""
         return np.where([isinstance(image, str) for image in self.images], self.images, self.paths)
 
+    def places(self) -> list[str]:
+        """To know an image again in another input: its file, or else its path within this input."""
+        return [
+            os.path.abspath(image if isinstance(image, str) else f"{self.name}/{path}")  # noqa: PTH100
+            for image, path in zip(self.images, self.paths, strict=True)
+        ]
+
     def shown_paths(self) -> list[str]:
         """A file name need not be valid text, and the csv module does not quote a lone carriage return."""
         return [path.encode("utf-8", "backslashreplace").decode().replace("\r", "\\r") for path in self.paths]

@@ -17,7 +17,6 @@ from protoadapt.data.class_names import Names
 from protoadapt.data.inputs import Given, read_inputs
 from protoadapt.data.sides import in_source_names
 from protoadapt.errors import InputError
-from protoadapt.features.decode import from_folder
 from protoadapt.hashing import file_hash, fingerprint
 from protoadapt.methods import METHODS, estimator_class
 from protoadapt.methods.base import ABOUT_THE_FIT, ABOUT_THE_TRAINING, FOR_ANSWERS, Adapter
@@ -41,7 +40,7 @@ class Model:
     module: Any = None  # the user's own backbone, which is never saved
 
     def predict(self, given: Given, options: Options, unscored: Collection[str] = ()) -> pd.DataFrame:
-        """The files that are `unscored`, by their absolute names, lose their labels."""
+        """The images whose `places` are `unscored` lose their labels."""
         parts = read_inputs(given, options.root)
         parts = [in_source_names(part, self.classes, options.score) for part in parts]
         backbone = self.module if options.backbone is None else options.backbone
@@ -50,8 +49,8 @@ class Model:
         )
         (images,) = embed([parts], options, model=self.origin | {"dimensions": self.estimator.n_features_in_})
         if unscored:
-            files = (from_folder(Path.cwd(), name) for name in images.file_names())
-            images = replace(images, labels=np.where([file in unscored for file in files], "", images.labels))
+            is_unscored = [place in unscored for place in images.places()]
+            images = replace(images, labels=np.where(is_unscored, "", images.labels))
         rows = images.readable_rows()
         predict = self.estimator.predict_with_confidence
         found = [predict(images.features[rows[block]]) for block in blocks(len(rows))]

@@ -108,9 +108,11 @@ class Run:
 
         A loaded run whose backbone was a module of your own needs it again: `backbone=module`.
         """
-        answered = labels_by_row(self.sheet, self.scene.paths) if self.sheet else {}
-        files = {image for row in answered if isinstance(image := self.scene.target.images[row], str)}
-        table = self.model.predict(images, checked(Options, options), unscored=files)
+        unscored = set()
+        if self.sheet:
+            places = replace(self.scene.target, name=self.scene.premises.target).places()
+            unscored = {places[row] for row in labels_by_row(self.sheet, self.scene.paths)}
+        table = self.model.predict(images, checked(Options, options), unscored)
         return table if (index := index_of(images, len(table))) is None else table.set_axis(index)
 
     def save(self, folder: str | os.PathLike, overwrite: bool = False) -> None:

@@ -33,13 +33,19 @@ def estimate_accuracy(estimator: Adapter, paths: list[str], answers: AnswerSheet
     sample, given = sampled_rows(paths, answers), labels_by_row(answers, paths)
     if len(sample) < FEWEST_ANSWERS or len(given) == len(paths):
         return None
-    right = 0
+    # An image that was called unknown may be of a class that got its name only later.
+    right, place = 0, {path: number for number, path in enumerate(answers)}
+    named_at = {each.label: place[path] for path, each in reversed(answers.items())}
+    named_at |= dict.fromkeys(estimator.source_classes_.tolist(), -1)
     for fold in (sample[start::FOLDS] for start in range(FOLDS)):
         hidden = {paths[row] for row in fold}
         others = {row: label for row, label in given.items() if paths[row] not in hidden}
-        names = {*estimator.source_classes_.tolist(), *others.values()}
-        truth = [given[row] if given[row] in names else UNKNOWN_NAME for row in fold]
-        right += int(np.sum(estimator.labels_given(others, np.array(fold)) == truth))
+        classes = {*estimator.source_classes_.tolist(), *others.values()}
+        for row, label in zip(fold, estimator.labels_given(others, np.array(fold)).tolist(), strict=True):
+            truth = given[row] if given[row] in classes else UNKNOWN_NAME
+            right += label == truth or (
+                given[row] == UNKNOWN_NAME and named_at.get(label, -1) > place[paths[row]]
+            )
     shares = zip(
         ("estimate", "low", "high"), (right / len(sample), *interval(right, len(sample))), strict=True
     )

@@ -16,7 +16,7 @@ LIKELY_CLASSES = 5
 LOOK_ALIKES = 8
 LATEST_ANSWERS = 8
 MAX_GROUPS = 20
-TYPICAL, UNTYPICAL = 12, 6  # images of a group
+TYPICAL, UNTYPICAL = 8, 8  # images of a group
 
 
 class Tile(NamedTuple):

@@ -76,7 +76,7 @@ addEventListener("input", ({target}) => {
   const name = target.value.trim();
   const known = [...target.list.options].find(option => loose(option.value) === loose(name));
   target.closest(".naming").querySelector("output").value =
-    !name ? "" : known ? `Enter answers “${known.value}”.` : `Enter makes a new class, “${name}”. ↓ picks one that there is.`;
+    !name ? "" : known ? `Enter answers “${known.value}”.` : `Enter makes a new class, “${name}”. Or pick one from the list.`;
 });
 
 followProgress();
