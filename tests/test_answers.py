@@ -63,7 +63,11 @@ def test_an_answer_binds_its_image_and_is_never_scored(run):
     assert rows["label"].tolist() == ["bee", "unknown", "Gnu"]
     assert set(rows["confidence"]) == {1} and set(rows["answered"]) == {"image"}
     assert (answered.summary.answered, answered.summary.scored) == (3, 97)
-    assert answered.summary.scores["score"] == 100  # two wrong answers, which their neighbours outvote
+    rest = answered.predictions.query("answered == ''").replace({"true_label": {"gnu": "Gnu"}})
+    right = rest["label"] == rest["true_label"].replace("hen", "unknown")
+    by_class = right.groupby(rest["true_label"]).mean()
+    expected = {"known": 100 * by_class.drop("hen").mean(), "unknown": 100 * by_class["hen"]}
+    assert answered.summary.scores == pytest.approx(answered.summary.scores | expected, abs=0.01)
     assert answered.predict("t.npz")["true_label"].eq("").sum() == 3
 
 
@@ -246,10 +250,15 @@ def truly(paths):
 
 
 def test_random_answers_are_held_against_a_model_that_has_not_had_them(noisy):
-    run = noisy.answer(truly(noisy.questions(60, random=True)))
+    run = noisy.answer(truly(drawn := noisy.questions(60, random=True)))
     run.save("run")
     found = json.loads(Path("run/summary.json").read_bytes())["accuracy"]
-    assert found["answers"] == 60 and found["low"] < run.summary.scores["score"] < found["high"] < 90
+    right = 0
+    for fold in (drawn[start::5] for start in range(5)):
+        labels = noisy.answer(truly(set(drawn) - set(fold))).predictions.set_index("path")["label"]
+        right += sum(labels[path] == label for path, label in truly(fold).items())
+    assert (found["answers"], found["estimate"]) == (60, round(100 * right / 60, 1))
+    assert found["low"] < found["estimate"] < found["high"] < 90
 
 
 def test_only_random_answers_count_towards_the_estimate(noisy):

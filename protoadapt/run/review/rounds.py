@@ -134,7 +134,8 @@ class Review:
         is_enough = len(sampled_rows(run.scene.seen_paths, run.sheet)) >= ENOUGH_RANDOM
         places = range(ROUND) if position.only_random else () if is_enough else RANDOM_PLACES
         drawn = run.questions(len(places), random=True)
-        waiting = [Question(path) for path in run.questions(ROUND - len(places)) if path not in drawn]
+        chosen = [] if len(drawn) == ROUND else run.questions(ROUND)
+        waiting = [Question(path) for path in chosen if path not in drawn][: ROUND - len(drawn)]
         for place, path in zip(places, drawn, strict=False):
             waiting.insert(place, Question(path, is_random=True))
         return replace(position, waiting=waiting, asked=0)
