@@ -34,6 +34,7 @@ from protoadapt.storage import write_file, write_json
 RIDGE = 3e-4
 FIRST_SEED = 700  # the benchmarks and the gate draw other tasks
 ROWS_A_TRIAL = 30
+OVERRULED = 0.3  # the share of tasks in which the user also overrules a whole class
 MOST_STEPS = 50
 # What it learns from, and how many draws of each family and setting.
 LESSONS: dict[tuple[str, Wording], int] = {
@@ -43,24 +44,30 @@ LESSONS: dict[tuple[str, Wording], int] = {
     ("dinov2-small", "no names"): 4,
 }
 MODELS = {
-    "which class": ["surprise", "target match", "name match", "neighbours", "source match", "answers"],
+    "which class": ["source match", "name match", "target match", "neighbours", "answers", "dissent"],
     "is new": [
-        "base",
-        "new: mended",
-        "new: cluster",
-        "new: near",
-        "new: surprise",
-        "new: prior",
-        "new: mended share",
-        "new: cluster answers",
-        "class: mended",
-        "class: share",
-        "core",
-        "name lead",
-        "strangeness",
-        "right",
+        *(
+            "belief",
+            "prior",
+            "new neighbours",
+            "new cluster",
+            "surprise",
+            "named surprise",
+            "new here",
+            "new elsewhere",
+        ),
+        *(
+            "core",
+            "name lead",
+            "right",
+            "class's belief",
+            "class's share",
+            "class's answers",
+            "class's cluster match",
+            "base",
+        ),
     ],
-    "which name": ["no name", "log cluster", "usual", "wide match", "cluster"],
+    "which name": ["no name", "unknown answers", "answers", "cluster answers", "match", "looseness"],
 }
 
 
@@ -107,18 +114,33 @@ class Trial(NamedTuple):
     counts: np.ndarray
 
 
-def sets_of_answers(task: Task, weights: Gate | None, random: np.random.Generator) -> Iterator[Answers]:
+def sets_of_answers(
+    task: Task, weights: Gate | None, random: np.random.Generator
+) -> Iterator[tuple[Task, Answers]]:
     """A first round of questions, a second if there are weights to choose it by, and random rows."""
     model, size = copy(task.model), len(task.truth)
     new = np.setdiff1d(task.truth, model.classes_)
     named = new[random.random(len(new)) < random.choice([0, 0.5, 1])]
     user = Respondent(task.truth, model.classes_, random, random.choice([0, 0, 0.1]), named)
     first = user.replies(model.questions(min(10, size // 4 + 1)))
-    yield first
+    yield task, first
     if weights:
         model.answer_weights = weights
-        yield first | user.replies(model.answer(first).questions(min(10, size // 4)))
-    yield user.replies(random.permutation(size)[: min(random.choice([1, 3, 8, 20, 40, 150]), size // 2)])
+        yield task, first | user.replies(model.answer(first).questions(min(10, size // 4)))
+    rows = random.permutation(size)[: min(random.choice([1, 3, 8, 20, 40, 150]), size // 2)]
+    yield task, user.replies(rows)
+    if random.random() < OVERRULED:
+        # The user sees one class otherwise than its images suggest, and corrects a few of them.
+        members = np.flatnonzero(task.truth == random.choice(task.truth))
+        label = random.choice(
+            [random.choice(model.classes_), random.choice(["named by the user", UNKNOWN_NAME])]
+        )
+        truth = np.where(task.truth == task.truth[members[0]], label, task.truth)
+        count = random.integers(1 if label == "named by the user" else 2, 6)
+        rows = np.union1d(
+            rows[: min(10, size // 4)], random.permutation(members)[: min(count, size // 4 + 1)]
+        )
+        yield task._replace(truth=truth), user._replace(truth=truth, named=[*named, label]).replies(rows)
 
 
 def trial_of(task: Task, answers: Answers, random: np.random.Generator) -> Trial:
@@ -130,7 +152,7 @@ def trial_of(task: Task, answers: Answers, random: np.random.Generator) -> Trial
         np.where(np.isin(truth, each), np.searchsorted(each, truth), len(each)) for each in (sources, named)
     )
     odds = (
-        1.15 - np.exp(spread.by_class["mended"][np.arange(len(truth)), columns]) + 0.2 * (names < len(named))
+        1.15 - np.exp(spread.by_class["belief"][np.arange(len(truth)), columns]) + 0.2 * (names < len(named))
     )
     odds *= ~np.isin(model.anchor_rows_, [*answers])
     chances = np.minimum(1, odds * ROWS_A_TRIAL / odds.sum())
@@ -145,11 +167,11 @@ def trial_of(task: Task, answers: Answers, random: np.random.Generator) -> Trial
 
 def trials_of(task: Task, weights: Gate | None, seed: int) -> list[Trial]:
     random = np.random.default_rng(seed)
-    return [trial_of(task, answers, random) for answers in sets_of_answers(task, weights, random)]
+    return [trial_of(*each, random) for each in sets_of_answers(task, weights, random)]
 
 
 def choices_of(trial: Trial, model: str, names: Sequence[str], weights: Gate) -> Choices:
-    spread, sources = trial.spread, trial.spread.by_class["mended"].shape[1] - 1
+    spread, sources = trial.spread, trial.spread.by_class["belief"].shape[1] - 1
     is_new, signs = trial.columns == sources, Signs()
     if model == "which class":
         signs, right, kept = {name: spread.by_class[name][:, :-1] for name in names}, trial.columns, ~is_new

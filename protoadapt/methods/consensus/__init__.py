@@ -140,7 +140,7 @@ class Consensus(Adapter):
     reach: int = 20
     stray_match: float = 0.55
     answer_reach: float = 0.5
-    answer_noise: float = 0.4
+    answer_noise: float = 0.2
     question_reach: float = 0.3
 
     def check_params(self) -> None:
@@ -414,7 +414,7 @@ class Consensus(Adapter):
         self._record((found, confidence))
         absent = absent_classes(found, self.anchor_scores_, self.anchor_verdicts_[:, 1], self.temperature)
         self.absent_classes_ = self.classes_[absent]
-        self._group_unknowns(found, lambda: ground.smooth)
+        self._group_unknowns(found, lambda: ground.plain_graph.smoothed_directions(ground.plain))
         if self.noun_axes_.size and len(self.group_nouns_):
             # Each row's nearest anchor stands in for its features, which are not kept.
             unknown, features = self.unknown_groups_ != NO_GROUP, self.anchor_features_.astype(np.float32)
@@ -457,10 +457,9 @@ class Consensus(Adapter):
         plain = unit(self.anchors_ @ self.plain_axes_)
         plain_graph = Graph(plain, self, (self.plain_closest_, self.plain_cosines_))
         return Groundwork(
-            places=anchors,
+            keys=anchors.keys,
             to_plain=self.plain_axes_,
             plain=plain,
-            smooth=plain_graph.smoothed_directions(plain),
             plain_prototypes=self.plain_prototypes_,
             plain_graph=plain_graph,
             graph=Graph(self.anchors_, self, (anchors.closest, anchors.cosines)),
@@ -478,10 +477,12 @@ class Consensus(Adapter):
         ground, replies, columns = self._groundwork(), self._replies(rows, codes), self._columns()[:-1]
         signs = spread(ground, replies, self)
         beliefs = believe(signs, self.answer_weights, self.may_reject_)
-        scores, rejected, chances = beliefs.bound(ground.places.keys, replies)
+        scores, rejected, chances = beliefs.bound(ground.keys, replies)
         self.bound_keys_ = replies.places.keys
         self.bound_codes_ = np.append(np.argsort(columns), UNKNOWN)[replies.labels]
-        self.openness_ = 1.0 if replies.is_new.any() else min(self.openness_, signs.openness)
+        self.openness_ = (
+            1.0 if (replies.labels >= replies.sources).any() else min(self.openness_, signs.openness)
+        )
 
         new, chances = chances[:, -1], chances[:, :-1]
         right = chances[np.arange(len(new)), scores.argmax(axis=1)] / np.maximum(1 - new, TINY)

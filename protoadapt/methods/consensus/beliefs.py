@@ -43,16 +43,16 @@ def class_odds(spread: Spread, weights: Gate) -> np.ndarray:
 
 
 def newness_signs(spread: Spread, odds: np.ndarray) -> Signs:
-    """Those of the row, of the column for what is new, and of the class that the row would else have."""
-    shares = np.exp(odds)
-    signs = spread.by_row | {"base": np.ones(len(odds), np.float32), "sureness": shares.max(axis=1)}
-    for name, values in spread.by_class.items():
-        signs[f"new: {name}"] = values[:, -1]
-        signs[f"class: {name}"] = np.einsum("nk,nk->n", shares, values[:, :-1])
-    return signs | {
-        f"{name} by cover": signs[name] * signs["cover"]
-        for name in ("new: mended", "core", "name lead", "few", "many", "new: prior")
+    """Those of the row, and of the class that it would else have."""
+    shares, own = (
+        np.exp(odds),
+        {"belief": spread.by_class["belief"][:, -1], "base": np.ones(len(odds), np.float32)},
+    )
+    of_class = {
+        f"class's {name}": np.einsum("nk,nk->n", shares, values[:, :-1])
+        for name, values in spread.by_class.items()
     }
+    return spread.by_row | own | of_class
 
 
 def worth_of_unknown(new: np.ndarray, openness: float) -> float:

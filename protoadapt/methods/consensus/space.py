@@ -105,6 +105,12 @@ class Graph:
         """The mean over each row's neighbours, and theirs."""
         return self.averaging @ (self.averaging @ values)
 
+    def far_around(self, values: np.ndarray) -> np.ndarray:
+        """The mean over eight links, which is much the same all over a cluster."""
+        for _ in range(4):
+            values = self.around(values)
+        return values
+
     def of_others(self, values: np.ndarray) -> np.ndarray:
         """The mean over each row's neighbours, without the row itself."""
         own = self.averaging.diagonal()[:, None]

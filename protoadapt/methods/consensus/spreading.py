@@ -1,31 +1,26 @@
-"""What answers say of the anchors: signs for each class, for being new, and for each named class.
-
-The columns are the source's classes, and then one for all that is new, named or not.
-"""
+"""What answers say of the anchors: signs for each class, for being new, and for each named class."""
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit, softmax
+from scipy.special import softmax
 
 from protoadapt.methods.consensus.evidence import Signs
 from protoadapt.methods.consensus.places import Places, interpolated, looked_up
 from protoadapt.methods.consensus.space import Graph, Settings
 from protoadapt.methods.prototypes import TINY, unit
 
-KEPT_SIGNS = ("strangeness", "core", "name lead", "match")  # of the gate's
+KEPT_SIGNS = ("core", "name lead")  # of the gate's
 MOST_TEACHERS = 512  # a regression is cubic in them
 SLIPS = 0.02  # the share of answers that are taken to be wrong about being new
-FAR_STEPS = 8
 
 
 class Groundwork(NamedTuple):
     """What the fit knew of the anchors. *Plain* is under the first metric, which no label has shaped."""
 
-    places: Places
+    keys: np.ndarray  # (n,)
     to_plain: np.ndarray  # (d, d) from the learnt space
     plain: np.ndarray  # (n, d) unit
-    smooth: np.ndarray  # (n, d) those, averaged with their neighbours
     plain_prototypes: np.ndarray  # (K, d) unit
     plain_graph: Graph
     graph: Graph  # in the learnt space
@@ -42,35 +37,37 @@ class Replies(NamedTuple):
 
     places: Places
     labels: np.ndarray  # (m,) the source's classes come first, then the named ones, and the unknown last
-    sources: int
+    sources: int  # how many classes of each kind
     named: int
 
-    @property
-    def is_new(self) -> np.ndarray:
-        return self.labels >= self.sources
-
-    @property
-    def columns(self) -> np.ndarray:
-        return self.labels.clip(max=self.sources)
-
-
-class Regression:
-    """A Gaussian process, from a few answered rows to the anchors."""
-
-    def __init__(self, across: np.ndarray, among: np.ndarray, noise: float) -> None:
-        self.weights = across @ np.linalg.inv(among + noise * np.eye(len(among), dtype=np.float32))
-        self.cover = (self.weights * across).sum(axis=1)  # from 0, far from any answer, to 1
-
-    def __call__(self, values: np.ndarray) -> np.ndarray:
-        return self.weights @ values
+    def pooled(self, which: np.ndarray) -> np.ndarray:
+        """(len(which), sources + 1) ones and zeros, with one column for all that is new, named or not."""
+        return one_hot(self.labels[which].clip(max=self.sources), self.sources + 1)
 
 
 class Spread(NamedTuple):
-    openness: float  # allowing for a wrong answer
-    by_class: Signs  # (n, K + 1) each
+    by_class: Signs  # (n, K + 1) each; the last column is for all that is new
     by_row: Signs  # (n,) each
-    by_name: Signs  # (n, named classes + 1) each, the last column being for no name
+    by_name: Signs  # (n, named classes + 1) each; the last column is for no name
     near_new: np.ndarray  # (n,) marks the anchors around an answer that says "new"
+    openness: float  # allowing for a wrong answer
+
+
+class Likeness(NamedTuple):
+    """A kernel, from the anchors to the answered rows and among those."""
+
+    across: np.ndarray  # (n, m)
+    among: np.ndarray  # (m, m)
+
+    @classmethod
+    def of(cls, anchors: np.ndarray, answered: np.ndarray, reach: float) -> Likeness:
+        return cls(*(closeness(rows @ answered.T, reach) for rows in (anchors, answered)))
+
+    def regressed(self, values: np.ndarray, noise: float) -> np.ndarray:
+        """(n, k), from (m, k), by a Gaussian process. It fades to 0 far from the answers."""
+        return self.across @ np.linalg.solve(
+            self.among + noise * np.eye(len(values), dtype=np.float32), values
+        )
 
 
 def closeness(cosines: np.ndarray, reach: float) -> np.ndarray:
@@ -82,87 +79,73 @@ def one_hot(columns: np.ndarray, width: int) -> np.ndarray:
 
 
 def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
-    classes = ground.scores.shape[1]
-    teachers = _teachers(ground, replies)
-    at, told = replies.places.of(teachers), one_hot(replies.columns[teachers], classes + 1)
+    teachers, graph = _teachers(ground, replies), ground.plain_graph
+    at, told = replies.places.of(teachers), replies.pooled(teachers)
     near = at.closest, at.weights(settings.sharpness)
 
     chances = _chances_of_cases(ground.chances, interpolated(ground.new_if, *near), told[:, -1] > 0)
     new = (ground.new_if @ chances * (ground.may_reject or told[:, -1].any())).astype(np.float32)[:, None]
     prior = np.hstack([(1 - new) * softmax(ground.scores / (0.75 * settings.temperature), axis=1), new])
+    errors = told - interpolated(prior, *near)
 
-    plain, smooth = unit(at.points @ ground.to_plain), unit(interpolated(ground.smooth, *near))
-    reach, noise = settings.answer_reach, settings.answer_noise
-    of_images = [closeness(rows @ plain.T, reach) for rows in (ground.plain, plain)]
-    of_clusters = [closeness(rows @ smooth.T, 0.6 * reach) for rows in (ground.smooth, smooth)]
-    by_image = Regression(*of_images, noise / 2)
-    by_cluster = Regression(*of_clusters, noise / 2)
-    by_both = Regression(
-        *((one + other) / 2 for one, other in zip(of_images, of_clusters, strict=True)), noise
-    )
+    # Rows are alike as images, and by the clusters that they lie in. One answer says less of a whole cluster.
+    smooth, clusters = graph.smoothed_directions(ground.plain), unit(graph.far_around(ground.plain))
+    by_image = Likeness.of(ground.plain, unit(at.points @ ground.to_plain), settings.answer_reach)
+    by_cluster = Likeness.of(clusters, unit(interpolated(clusters, *near)), 0.4 * settings.answer_reach)
+    by_both = Likeness(*((one + other) / 2 for one, other in zip(by_image, by_cluster, strict=True)))
+    noise, cluster_noise = settings.answer_noise, 5 * settings.answer_noise
 
     # The fit's probabilities, corrected by how wrong they were at the answers nearby.
-    surprise = by_both(told - interpolated(prior, *near))
-    mended = (prior + surprise).clip(0, 1) + 1e-3 / classes
+    mended = (prior + by_both.regressed(errors, noise)).clip(0, 1) + 1e-3 / replies.sources
     mended /= mended.sum(axis=1, keepdims=True)
-    answered, which = looked_up(ground.places.keys, replies.places.keys)
+    answered, which = looked_up(ground.keys, replies.places.keys)
     belief = mended.copy()
-    belief[answered] = one_hot(replies.columns[which], classes + 1)
-
-    far = belief
-    for _ in range(FAR_STEPS):
-        far = ground.plain_graph.averaging @ far
+    belief[answered] = replies.pooled(which)
     weights = belief**2
     weights[answered] *= 4
+
+    surprise = by_cluster.regressed(errors, cluster_noise)
     to_means = _cosines_to_means(ground.plain, weights, 3 * _with_new(ground.plain_prototypes.T).T)
-    around = ground.graph.of_others(ground.graph.of_others(belief)).clip(0)
-    counts = told.sum(axis=0)
     by_class = {
-        "score": _with_new(ground.scores - ground.scores.max(axis=1, keepdims=True)),
-        "source match": _with_new(ground.smooth @ ground.plain_prototypes.T),
+        "source match": _with_new(smooth @ ground.plain_prototypes.T),
         "name match": _with_new(ground.name_matches),
         "target match": to_means,
-        "cluster match": ground.plain_graph.averaging @ to_means,
-        "surprise": surprise,
-        "answers": by_image(told),
-        "cluster answers": by_cluster(told),
-        "both answers": by_both(told),
-        "neighbours": np.log(around + 0.03),
-        "near": ground.plain_graph.of_others(belief),
-        "cluster": far,
-        "prior": np.log(prior + 0.003),
-        "mended": np.log(mended + 0.003),
-        "mended share": mended,
-        "asked": counts / (counts + 1) + 0 * far,
-        "elsewhere": counts / (counts + 1) * (1 - by_cluster(told)).clip(0, 1),
-        "share": np.log(belief.mean(axis=0) + 1 / len(belief)) + 0 * far,
-    }
-    cover = by_both.cover
-    by_row = ground.signs | {
-        "strangeness": np.log1p(ground.signs["strangeness"]),
-        "name lead": ground.signs["name lead"].clip(-5, 5),
-        "mean right": np.full(len(cover), ground.signs["right"].mean()),
-        "few": logit(ground.new_if[:, 1].clip(1e-4, 1 - 1e-4)),
-        "many": logit(ground.new_if[:, 2].clip(1e-4, 1 - 1e-4)),
-        "openness": np.full(len(cover), 1 - chances[0]),
-        "cover": cover,
+        "cluster match": graph.averaging @ to_means,
+        "answers": by_image.regressed(told, noise),
+        "dissent": surprise * surprise * surprise,  # large only if several answers agree against the fit
+        "neighbours": np.log(ground.graph.of_others(ground.graph.of_others(belief)).clip(0) + 0.03),
+        "belief": np.log(mended + 0.003),
+        "share": np.broadcast_to(np.log(belief.mean(axis=0) + 1 / len(belief)), belief.shape),
     }
 
-    names = one_hot(replies.labels[teachers] - classes, replies.named + 1)
-    by_name = _name_signs(ground, smooth, names, by_cluster, by_image) if replies.named else {}
-    near_new = by_class["cluster answers"][:, -1] > 0.15
-    return Spread(float(1 - chances[0]), by_class, by_row, by_name, near_new)
+    names = one_hot(replies.labels[teachers] - replies.sources, replies.named + 1)
+    in_cluster = by_cluster.regressed(names, cluster_noise)
+    new_nearby, named_nearby = in_cluster.sum(axis=1).clip(0, 1), in_cluster[:, :-1].sum(axis=1).clip(0, 1)
+    new_met = told[:, -1].sum() / (told[:, -1].sum() + 1)
+    by_row = ground.signs | {
+        "name lead": ground.signs["name lead"].clip(-5, 5),
+        "prior": np.log(new[:, 0] + 0.003),
+        "new neighbours": graph.of_others(belief[:, -1:])[:, 0],
+        "new cluster": graph.far_around(belief[:, -1]),
+        "surprise": surprise[:, -1],
+        "named surprise": named_nearby * surprise[:, -1].clip(0),  # a name is seldom typed by mistake
+        "new here": new_met * new_nearby,
+        "new elsewhere": new_met * (1 - new_nearby),
+    }
+    by_name = (
+        _name_signs(graph, smooth, by_image.regressed(names, noise), in_cluster) if replies.named else {}
+    )
+    return Spread(by_class, by_row, by_name, new_nearby > 0.1, float(1 - chances[0]))
 
 
 def _teachers(ground: Groundwork, replies: Replies) -> np.ndarray:
     """Each kind of answer takes its turn, so that a whole group does not crowd out a lone correction."""
     guesses = ground.scores.argmax(axis=1)[replies.places.closest[:, 0]]
-    kinds = replies.labels * ground.scores.shape[1] + guesses
+    kinds = replies.labels * replies.sources + guesses
     order = np.argsort(kinds, kind="stable")
     turns = np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order])
-    # Every named class needs a teacher, however many they are.
-    _, firsts = np.unique(replies.labels, return_index=True)
-    return np.union1d(order[np.argsort(turns, kind="stable")[:MOST_TEACHERS]], firsts)
+    _, one_of_each = np.unique(replies.labels, return_index=True)
+    return np.union1d(order[np.argsort(turns, kind="stable")[:MOST_TEACHERS]], one_of_each)
 
 
 def _chances_of_cases(chances: np.ndarray, new_if: np.ndarray, is_new: np.ndarray) -> np.ndarray:
@@ -183,25 +166,15 @@ def _cosines_to_means(rows: np.ndarray, weights: np.ndarray, start: np.ndarray) 
     return (products - weights) / np.sqrt(np.maximum(squares, TINY**0.25))
 
 
-def _name_signs(
-    ground: Groundwork, smooth: np.ndarray, names: np.ndarray, by_cluster: Regression, by_image: Regression
-) -> Signs:
-    is_named = np.arange(names.shape[1]) < names.shape[1] - 1
-    cosines = ground.smooth @ unit(names.T @ smooth).T
-    shares = by_cluster(names)
-    far = shares
-    for _ in range(FAR_STEPS):
-        far = ground.plain_graph.averaging @ far
-    wide = ground.smooth @ unit(shares.clip(0).T ** 2 @ ground.smooth).T
+def _name_signs(graph: Graph, smooth: np.ndarray, by_image: np.ndarray, by_cluster: np.ndarray) -> Signs:
+    """`by_image` and `by_cluster` are the regressions of each name. Far from them all, no name wins."""
+    is_named = np.arange(by_image.shape[1]) < by_image.shape[1] - 1
+    means = unit(by_image.clip(0).T ** 2 @ smooth)
     return {
-        "no name": ~is_named + 0 * cosines,
-        "match": is_named * cosines,
-        "wide match": is_named * wide,
-        "answers": by_image(names),
-        "cluster answers": shares,
-        "log answers": is_named * np.log(shares.clip(0) + 0.03),
-        "cluster": far,
-        "log cluster": is_named * np.log(far.clip(0) + 0.03),
-        "usual": is_named * (1 - ground.plain_graph.closest)[:, None],
-        "no name answers": ~is_named * shares,
+        "no name": np.broadcast_to(~is_named, by_image.shape),
+        "unknown answers": ~is_named * by_image,
+        "answers": is_named * np.log(graph.far_around(by_image).clip(0) + 0.03),
+        "cluster answers": is_named * np.log(by_cluster.clip(0) + 0.03),
+        "match": is_named * (smooth @ means.T),
+        "looseness": is_named * (1 - graph.closest)[:, None],
     }
