@@ -29,6 +29,7 @@ from protoadapt.features import DEFAULT_BACKBONE
 from protoadapt.methods import UNKNOWN_NAME
 from protoadapt.methods.base import FOR_ANSWERS
 from protoadapt.methods.consensus import Consensus
+from protoadapt.methods.consensus.answer_weights import ANSWER_WEIGHTS
 from protoadapt.methods.consensus.gate import Gate
 from protoadapt.methods.consensus.weights import GATES
 
@@ -109,16 +110,16 @@ def measured(
 
 def show_tasks(options: argparse.Namespace) -> None:
     tasks = list(draws(options.folder, SCORED, range(options.draws)))
-    fitted = {
-        name: (GATES, Consensus.answer_weights)
-        if options.shipped
-        else (gates_without(name), answer_weights_without(name))
-        for name in {task.family for task in tasks}
+    families = {task.family for task in tasks}
+    gates = {name: GATES if "gate" in options.shipped else gates_without(name) for name in families}
+    weights = {
+        name: ANSWER_WEIGHTS if "answers" in options.shipped else answer_weights_without(name)
+        for name in families
     }
     cases = (case_of(task, options.folder, options.backbone, options.wording) for task in tasks)
     found = pd.DataFrame(
         Parallel(-1)(
-            delayed(measured)(options.measure, *fitted[task.family], case, seed)
+            delayed(measured)(options.measure, gates[task.family], weights[task.family], case, seed)
             for seed, (task, case) in enumerate(zip(tasks, cases, strict=True))
         )
     )
@@ -165,7 +166,13 @@ def main() -> None:
     parser.add_argument("--backbone", default=DEFAULT_BACKBONE)
     parser.add_argument("--wording", choices=["names", "no names", "names alone"], default="names")
     parser.add_argument("--draws", type=int, default=6, help="tasks for each family and setting")
-    parser.add_argument("--shipped", action="store_true", help="use the shipped weights on every family")
+    parser.add_argument(
+        "--shipped",
+        nargs="+",
+        choices=["gate", "answers"],
+        default=[],
+        help="use these shipped weights on every family",
+    )
     options = parser.parse_args()
     if options.measure == "times":
         show_times()

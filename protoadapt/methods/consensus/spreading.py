@@ -12,6 +12,7 @@ from protoadapt.methods.prototypes import TINY, unit
 
 KEPT_SIGNS = ("core", "name lead")  # of the gate's
 MOST_TEACHERS = 512  # a regression is cubic in them
+WIDEST_NAME_GAP = 0.5  # however well a name fits, answers can overrule it
 SLIPS = 0.02  # the share of answers that are taken to be wrong about being new
 
 
@@ -106,13 +107,17 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
 
     surprise = by_cluster.regressed(errors, cluster_noise)
     to_means = _cosines_to_means(ground.plain, weights, 3 * _with_new(ground.plain_prototypes.T).T)
+    # Large only where several answers agree against the fit. The source and the names then count for less.
+    dissent = surprise * surprise * surprise
+    faith = 1 - dissent.max(axis=1, keepdims=True).clip(0, 1)
+    name_gaps = ground.name_matches - ground.name_matches.max(axis=1, keepdims=True)
     by_class = {
-        "source match": _with_new(smooth @ ground.plain_prototypes.T),
-        "name match": _with_new(ground.name_matches),
+        "source match": _with_new(faith * (smooth @ ground.plain_prototypes.T)),
+        "name match": _with_new(faith * np.tanh(name_gaps / WIDEST_NAME_GAP)),
         "target match": to_means,
         "cluster match": graph.averaging @ to_means,
         "answers": by_image.regressed(told, noise),
-        "dissent": surprise * surprise * surprise,  # large only if several answers agree against the fit
+        "dissent": dissent,
         "neighbours": np.log(ground.graph.of_others(ground.graph.of_others(belief)).clip(0) + 0.03),
         "belief": np.log(mended + 0.003),
         "share": np.broadcast_to(np.log(belief.mean(axis=0) + 1 / len(belief)), belief.shape),
