@@ -9,7 +9,7 @@ from scipy.special import expit, log_softmax
 from protoadapt.methods.consensus.evidence import Signs
 from protoadapt.methods.consensus.gate import Gate
 from protoadapt.methods.consensus.places import looked_up
-from protoadapt.methods.consensus.spreading import Replies, Spread, one_hot
+from protoadapt.methods.consensus.spreading import Replies, Spread, among_rivals, one_hot
 from protoadapt.methods.prototypes import TINY
 
 ANSWER_LEAD = 7.0  # in log odds, of an anchor's answer over any other class
@@ -39,7 +39,7 @@ def weighted(signs: Signs, weights: Mapping[str, float]) -> np.ndarray:
 
 def class_odds(spread: Spread, weights: Gate) -> np.ndarray:
     """(n, K): the log probability of each source class, for a row that is not new."""
-    return log_softmax(weighted(spread.by_class, weights["which class"])[:, :-1], axis=1)
+    return among_rivals(weighted(spread.by_class, weights["which class"])[:, :-1])
 
 
 def newness_signs(spread: Spread, odds: np.ndarray) -> Signs:

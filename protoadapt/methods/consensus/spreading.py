@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import softmax
+from scipy.special import log_softmax, softmax
 
 from protoadapt.methods.consensus.evidence import Signs
 from protoadapt.methods.consensus.places import Places, interpolated, looked_up
@@ -13,6 +13,7 @@ from protoadapt.methods.prototypes import TINY, unit
 KEPT_SIGNS = ("core", "name lead")  # of the gate's
 MOST_TEACHERS = 512  # a regression is cubic in them
 WIDEST_NAME_GAP = 0.5  # however well a name fits, answers can overrule it
+RIVALS = 3
 SLIPS = 0.02  # the share of answers that are taken to be wrong about being new
 
 
@@ -75,6 +76,13 @@ def closeness(cosines: np.ndarray, reach: float) -> np.ndarray:
     return np.exp((cosines - 1) / np.float32(reach))
 
 
+def among_rivals(odds: np.ndarray) -> np.ndarray:
+    """Log probabilities, nearly all on each row's best few: hundreds of slight ones would add up to doubt."""
+    count = min(RIVALS, odds.shape[1])
+    last = np.partition(odds, -count, axis=1)[:, -count, None]
+    return log_softmax(odds - np.float32(np.log(odds.shape[1] / count)) * (odds < last), axis=1)
+
+
 def one_hot(columns: np.ndarray, width: int) -> np.ndarray:
     return (columns[:, None] == np.arange(width)).astype(np.float32)
 
@@ -86,7 +94,7 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
 
     chances = _chances_of_cases(ground.chances, interpolated(ground.new_if, *near), told[:, -1] > 0)
     new = (ground.new_if @ chances * (ground.may_reject or told[:, -1].any())).astype(np.float32)[:, None]
-    prior = np.hstack([(1 - new) * softmax(ground.scores / (0.75 * settings.temperature), axis=1), new])
+    prior = np.hstack([(1 - new) * np.exp(among_rivals(ground.scores / (0.75 * settings.temperature))), new])
     errors = told - interpolated(prior, *near)
 
     # Rows are alike as images, and by the clusters that they lie in. One answer says less of a whole cluster.
@@ -156,7 +164,7 @@ def _teachers(ground: Groundwork, replies: Replies) -> np.ndarray:
 def _chances_of_cases(chances: np.ndarray, new_if: np.ndarray, is_new: np.ndarray) -> np.ndarray:
     """Bayes's rule, for nothing, a few rows or many being new."""
     likelihoods = SLIPS + (1 - 2 * SLIPS) * np.where(is_new[:, None], new_if, 1 - new_if)
-    return softmax(np.log(chances + 1e-3) + np.log(likelihoods).sum(axis=0))
+    return softmax(np.log(chances + 0.01) + np.log(likelihoods).sum(axis=0))
 
 
 def _with_new(values: np.ndarray) -> np.ndarray:
