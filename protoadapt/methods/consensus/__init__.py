@@ -458,7 +458,7 @@ class Consensus(Adapter):
         plain_graph = Graph(plain, self, (self.plain_closest_, self.plain_cosines_))
         return Groundwork(
             keys=anchors.keys,
-            to_plain=self.plain_axes_,
+            points=self.anchors_,
             plain=plain,
             plain_prototypes=self.plain_prototypes_,
             plain_graph=plain_graph,

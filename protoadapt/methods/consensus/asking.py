@@ -5,6 +5,7 @@ import numpy as np
 from protoadapt.methods.consensus.beliefs import worth_of_unknown
 from protoadapt.methods.consensus.space import Settings
 from protoadapt.methods.consensus.spreading import closeness
+from protoadapt.methods.prototypes import TINY
 
 MOST_WITNESSES = 1500  # anchors whose doubt is counted; they are in a random order
 MOST_PLANNED = 100  # later questions are merely ranked by what these leave
@@ -24,7 +25,11 @@ def by_worth_of_asking(
     """
     stakes = chances.copy()
     stakes[:, -1] *= worth_of_unknown(chances[:, -1], openness)
-    doubt, roots = np.sqrt(stakes.sum(axis=1) - stakes.max(axis=1)), np.sqrt(chances)
+    sizes = chances[:, :-1].sum(axis=0)
+    stakes[:, :-1] *= np.sqrt(
+        (sizes @ sizes / (sizes.sum() + TINY) + 3) / (sizes + 3)
+    )  # a small class counts too
+    doubt, roots = stakes.sum(axis=1) - stakes.max(axis=1), np.sqrt(chances)
 
     def settled(asked: slice | list[int], others: slice) -> np.ndarray:
         near = closeness(rows[asked] @ rows[others].T, settings.question_reach)
@@ -34,9 +39,11 @@ def by_worth_of_asking(
     reach, is_free, chosen = settled(slice(None), witnesses), is_free.copy(), []
     np.fill_diagonal(reach, 0)
     for _ in range(min(count, MOST_PLANNED, is_free.sum())):
-        values = doubt * (doubt + max(1, len(rows) / MOST_WITNESSES) * (reach @ doubt[witnesses]))
+        # Mostly the doubt around a row counts, and a little its own.
+        around = max(1, len(rows) / MOST_WITNESSES) * (reach @ doubt[witnesses] ** 0.75)
+        values = doubt + doubt**0.25 * around
         chosen.append(best := int(np.where(is_free, values, -1).argmax()))
         is_free[best] = False
-        doubt = doubt * np.sqrt(1 - settled([best], slice(None))[0])
+        doubt = doubt * (1 - settled([best], slice(None))[0])
     rest = np.flatnonzero(is_free)
     return np.concatenate([np.array(chosen, int), rest[np.argsort(-doubt[rest], kind="stable")]])

@@ -21,7 +21,7 @@ class Groundwork(NamedTuple):
     """What the fit knew of the anchors. *Plain* is under the first metric, which no label has shaped."""
 
     keys: np.ndarray  # (n,)
-    to_plain: np.ndarray  # (d, d) from the learnt space
+    points: np.ndarray  # (n, d) unit, in the learnt space
     plain: np.ndarray  # (n, d) unit
     plain_prototypes: np.ndarray  # (K, d) unit
     plain_graph: Graph
@@ -99,7 +99,7 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
 
     # Rows are alike as images, and by the clusters that they lie in. One answer says less of a whole cluster.
     smooth, clusters = graph.smoothed_directions(ground.plain), unit(graph.far_around(ground.plain))
-    by_image = Likeness.of(ground.plain, unit(at.points @ ground.to_plain), settings.answer_reach)
+    by_image = Likeness.of(ground.points, at.points, settings.answer_reach)
     by_cluster = Likeness.of(clusters, unit(interpolated(clusters, *near)), 0.4 * settings.answer_reach)
     by_both = Likeness(*((one + other) / 2 for one, other in zip(by_image, by_cluster, strict=True)))
     noise, cluster_noise = settings.answer_noise, 5 * settings.answer_noise
