@@ -13,7 +13,7 @@ from protoadapt.methods.consensus.spreading import Replies, Spread, among_rivals
 from protoadapt.methods.prototypes import TINY
 
 ANSWER_LEAD = 7.0  # in log odds, of an anchor's answer over any other class
-FEWEST_NEW = 0.03  # a smaller share of new rows than this counts for less than half of the score
+FEWEST_NEW = 0.01  # a smaller share of new rows than this counts for less than half of the score
 
 
 class Beliefs(NamedTuple):

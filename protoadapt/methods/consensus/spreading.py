@@ -14,7 +14,7 @@ KEPT_SIGNS = ("core", "name lead")  # of the gate's
 MOST_TEACHERS = 512  # a regression is cubic in them
 WIDEST_NAME_GAP = 0.5  # however well a name fits, answers can overrule it
 RIVALS = 3
-SLIPS = 0.02  # the share of answers that are taken to be wrong about being new
+SLIPS = 0.005  # the share of answers that are taken to be wrong about being new
 
 
 class Groundwork(NamedTuple):
