@@ -154,6 +154,31 @@ def predict_command(
     print(f"Wrote {out}.")
 
 
+@app.command("export")
+def export_command(
+    run: RunFolder,
+    out: Annotated[Path, Option(help="The folder to write.")],
+    to: Annotated[str, Option(metavar="FORMAT", help="folders, huggingface or label-studio.")] = "folders",
+    min_confidence: Annotated[
+        float, Option(help="From 0 to 1. An image below it is left out, or for label-studio has no label.")
+    ] = 0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export at --out.")] = False,
+    root: Annotated[
+        Path | None, Option(help="Where the target's paths start, if it has moved or was a feature file.")
+    ] = None,
+) -> None:
+    """Copy the target's images with their labels, for training or for Label Studio.
+
+    A training set leaves out the images that are unknown.
+
+    \b
+    Example: protoadapt export run/ --to folders --out labelled/ --min-confidence 0.8
+    """
+    from protoadapt.run.saved import load_with_edits
+
+    load_with_edits(run, root).export(out, to, min_confidence, overwrite)
+
+
 @app.command("extract")
 def extract_command(
     context: Context,

@@ -12,6 +12,7 @@ import pandas as pd
 
 from protoadapt.data import Samples
 from protoadapt.data.class_names import Names, clean_name, label_text, loose_name, match_classes
+from protoadapt.data.label_studio import FLAT_KEYS, Annotation, annotations_of, json_annotations
 from protoadapt.data.lists import (
     FORMULA_GUARD,
     LABEL_HEADINGS,
@@ -60,6 +61,8 @@ def read_answers(given: GivenAnswers, changed_only: bool = False) -> list[Entry]
     file = Path(given).expanduser()
     if not file.is_file():
         raise InputError(f"the answers file {file} does not exist")
+    if file.suffix.lower() == ".json":
+        return _annotated(json_annotations(file))
     if file.suffix.lower() not in LIST_SUFFIXES + TABLE_SUFFIXES:
         raise InputError(f'cannot read answers from {file}; save it as .csv (in Excel, "CSV UTF-8")')
     lines = read_lines(file)
@@ -68,6 +71,10 @@ def read_answers(given: GivenAnswers, changed_only: bool = False) -> list[Entry]
     if not start and (wide := next((line for line in lines if any(line.cells[2:])), None)):
         raise InputError(f"{file}, line {wide.number} has over two cells; head the columns path and label")
     header = lines[start - 1].cells if start else ["path", "label"]
+    if FLAT_KEYS.issubset(header):
+        return _annotated(
+            annotations_of(file, (dict(zip(header, line.cells, strict=False)) for line in lines[start:]))
+        )
     cells = ((f"{file}, line {line.number}", line.cells) for line in lines[start:])
     return list(_table_entries(str(file), header, cells, changed_only))
 
@@ -98,6 +105,10 @@ def labels_by_row(answers: AnswerSheet, paths: Iterable[str]) -> dict[int, str]:
     return {
         row: label for row, path in enumerate(paths) if path in answers and (label := answers[path].label)
     }
+
+
+def _annotated(annotations: list[Annotation]) -> list[Entry]:
+    return [Entry(place, path, Answer(label)) for place, path, label in annotations]
 
 
 def _table_entries(

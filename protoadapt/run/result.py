@@ -119,6 +119,20 @@ class Run:
         with output_folder(Path(folder).expanduser(), overwrite, self._inputs) as fresh:
             self.write_into(fresh)
 
+    def export(
+        self, out: str | os.PathLike, to: str = "folders", min_confidence: float = 0, overwrite: bool = False
+    ) -> pd.DataFrame:
+        """Copy the target's images with their labels, all or none. Returns a row for each file.
+
+        Args:
+            to: `folders` or `huggingface`, which leave out what is unknown; or `label-studio`.
+            min_confidence: an image below it is left out, or for Label Studio has no label.
+            overwrite: replace an earlier export, unless files in it were added or changed.
+        """
+        from protoadapt.run.export import export_run
+
+        return export_run(self.table, self.scene, Path(out).expanduser(), to, min_confidence, overwrite)
+
     def __repr__(self) -> str:
         return f"<protoadapt.Run of {self.model.method}, with {counted(len(self.model.classes), 'class')}>"
 

@@ -1,0 +1,70 @@
+"""The annotations in an export of Label Studio: JSON, JSON-MIN or CSV."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from protoadapt.errors import InputError
+from protoadapt.messages import note, some
+from protoadapt.storage import read_text
+
+# As in the tasks and the labelling config that `export` writes.
+IMAGE_KEY, PATH_KEY, CHOICES_NAME = "image", "path", "label"
+LOCAL_FILES_URL = "/data/local-files/?d="
+FLAT_KEYS = {"annotation_id", "annotator"}  # of JSON-MIN and CSV, which have a row for each annotation
+
+type Annotation = tuple[str, str, str]  # its place, the image's path, and the label
+
+
+def json_annotations(file: Path) -> list[Annotation]:
+    try:
+        tasks = json.loads(read_text(file))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{file} is not JSON: {error}") from error
+    return annotations_of(file, tasks if isinstance(tasks, list) else [tasks])
+
+
+def annotations_of(file: Path, tasks: Iterable[dict[str, Any]]) -> list[Annotation]:
+    """Each annotator's on its own, so that those who disagree are found like any answers that do."""
+    try:
+        found = [each for number, task in enumerate(tasks, 1) for each in _of_task(file, number, task)]
+    except (LookupError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{file} is not an export of Label Studio with a choice for each image; for answers of your own, "
+            "use a .csv file with the columns path and label"
+        ) from error
+    if not found:
+        note(f"{file} holds no annotation; predictions and skipped tasks are not answers")
+    return found
+
+
+def _of_task(file: Path, number: int, task: dict[str, Any]) -> Iterator[Annotation]:
+    data = task.get("data", task)
+    # A task that was not exported from here may still name its file.
+    path = str(data.get(PATH_KEY) or unquote(data[IMAGE_KEY].rpartition(LOCAL_FILES_URL)[2]))
+    for annotation, choices in _nested_choices(task) if "data" in task else _flat_choices(task):
+        place = f"{file}, task {task.get('id', number)}, annotation {annotation}"
+        if len(choices) > 1:
+            raise InputError(f"{place} has several choices ({some(choices)}), but an image takes one label")
+        yield from ((place, path, str(choice)) for choice in choices)
+
+
+def _nested_choices(task: dict[str, Any]) -> Iterator[tuple[Any, list[str]]]:
+    """Other controls that the user has added to the project are passed over."""
+    annotations = [each for each in task.get("annotations") or () if not each.get("was_cancelled")]
+    for number, annotation in enumerate(annotations, 1):
+        results = [each for each in annotation["result"] or () if each.get("from_name") == CHOICES_NAME]
+        yield (
+            annotation.get("id", number),
+            [choice for each in results for choice in each["value"]["choices"]],
+        )
+
+
+def _flat_choices(row: dict[str, Any]) -> Iterator[tuple[Any, list[str]]]:
+    chosen = row.get(CHOICES_NAME)
+    if chosen and row["annotation_id"] and not row.get("was_cancelled"):
+        if isinstance(chosen, str) and chosen.startswith('{"choices": ['):  # several, in a CSV's cell
+            chosen = json.loads(chosen)
+        yield row["annotation_id"], chosen["choices"] if isinstance(chosen, dict) else [chosen]
