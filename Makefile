@@ -31,7 +31,7 @@ lint: install
 
 # MLflow's front page is about language models, so point past it.
 ui: install
-	@echo 'The runs are at http://127.0.0.1:5000/#/experiments/1/runs'
+	@echo 'The runs are at http://127.0.0.1:5000/#/experiments/1/runs?workflowType=machine_learning'
 	$(IN_VENV) MLFLOW_DISABLE_TELEMETRY=true MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false \
 		mlflow ui --workers 1 --backend-store-uri sqlite:///mlflow.db
 

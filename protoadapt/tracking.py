@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import shutil
 import sqlite3
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
@@ -89,7 +90,7 @@ class Tracker:
         if found:
             run = found[0]
         else:
-            tags = {KEY_TAG: key, EXPERIMENT_TAG: experiment, "mlflow.source.git.commit": _commit()}
+            tags = {KEY_TAG: key, EXPERIMENT_TAG: experiment} | _source_tags()
             run = self.client.create_run(self.experiment, tags=tags, run_name=name)
         # MLflow allows fewer characters in a key than DVC does in a name.
         if (used_by := f"{EXPERIMENT_TAG}." + re.sub(r"[^\w-]", "_", experiment)) not in run.data.tags:
@@ -173,8 +174,15 @@ def _follow_move(store: Path, old: str) -> None:
                 database.execute(f"UPDATE {table} SET {column} = moved({column}) WHERE {below}", [f"{old}/"])
 
 
+def _source_tags() -> dict[str, str]:
+    """A run's page shows the commit only beside a source's name."""
+    commit = {"mlflow.source.git.commit": found} if (found := _commit()) else {}
+    return {"mlflow.source.name": "protoadapt", "mlflow.source.type": "LOCAL"} | commit
+
+
 def _commit() -> str:
     """An experiment's own commit does not exist yet, so it gets the one that it started from."""
     head = ["git", "-C", str(project_path(".")), "rev-parse", "--verify", "--quiet", "HEAD"]
-    baseline = os.environ.get("DVC_EXP_BASELINE_REV")
-    return baseline or subprocess.run(head, capture_output=True, text=True).stdout.strip()
+    if baseline := os.environ.get("DVC_EXP_BASELINE_REV"):
+        return baseline
+    return subprocess.run(head, capture_output=True, text=True).stdout.strip() if shutil.which("git") else ""

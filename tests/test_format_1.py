@@ -34,9 +34,7 @@ def test_a_run_opens_whole_and_its_model_gives_the_same_labels(method, tmp_path)
     protoadapt.load(STORED / method).save(tmp_path)
     for run in map(protoadapt.load, (STORED / method, tmp_path)):
         assert (run.summary.method, run.summary.labelled) == (method, 15)
-        assert_same_labels(
-            run.predictions, STORED / method / "predictions.csv"
-        )
+        assert_same_labels(run.predictions, STORED / method / "predictions.csv")
         assert_same_labels(run.predict(STORED / "later.npz"), STORED / method / "later.csv")
 
 

@@ -13,7 +13,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from PIL import Image
 
+import protoadapt
+from protoadapt.benchmark.mlflow_runs import _points
 from protoadapt.errors import InputError
 from protoadapt.tracking import MlflowException, tracker
 from protoadapt.workflow.mlflow_model import MlflowModel
@@ -164,6 +167,71 @@ def test_a_served_model_opens_only_what_is_below_its_folder(model, monkeypatch):
     for path in ("../source/red/0.png", str(Path("source/red/0.png").absolute()), "link.png", "../none.png"):
         with pytest.raises(MlflowException, match="is outside the folder"):
             request(model, path=[path])
+
+
+def test_a_bad_image_fails_only_its_own_row(model, monkeypatch):
+    def encoded(content):
+        return base64.encodebytes(content).decode()
+
+    monkeypatch.setattr("protoadapt.features.decode.MAX_PIXELS", 400)
+    red = Path("target/red/0.png").read_bytes()
+    Image.new("RGB", (21, 20)).save("target/large.png")
+    images = [
+        ("not base64!", "not base64"),
+        ("é", "not base64"),
+        (7, "not base64"),
+        ("", "empty"),
+        (None, "empty"),
+        (encoded(b"text"), "not an image"),
+        (encoded(red[:200]), "truncated"),
+        (encoded(Path("target/large.png").read_bytes()), "limit of 400 pixels"),
+    ]
+    paths = [
+        ("none.png", "No such file"),
+        ("red", "directory"),
+        (None, "empty"),
+        ("a\0", "not a file's name"),
+    ]
+    monkeypatch.setenv("PROTOADAPT_IMAGE_FOLDER", "target")
+    for column, good, bad in (("image", encoded(red), images), ("path", "red/0.png", paths)):
+        for rows in ([], bad, [*bad[:2], (good, ""), *bad[2:]], *([each] for each in bad)):
+            found = model.predict({column: [cell for cell, _ in rows]}).to_dict("records")
+            json.dumps(found, allow_nan=False)
+            for row, (_, cause) in zip(found, rows, strict=True):
+                assert cause in row["problem"] and bool(row["problem"]) == bool(cause)
+                assert (row["label"], row["confidence"] is None) == (("", True) if cause else ("red", False))
+
+
+def test_a_bad_row_of_features_fails_alone(shell, features):
+    shell.succeeds(ADAPT)
+    rows = [[None] * 16, blobs(["bee"], each=1)[0][0]]
+    assert MlflowModel("run").predict(rows)["label"].tolist() == ["", "bee"]
+
+
+def test_answers_and_accuracy_are_logged_but_not_the_state(shell, monkeypatch):
+    write_blobs(Path("s.npz"), ["ant", "bee"])
+    run = protoadapt.adapt("s.npz", write_blobs(Path("t.npz"), ["ant", "bee"], seed=1), method="ncp")
+    truth = run.predictions.set_index("path")["true_label"]
+    run.answer(truth[run.questions(6, random=True)]).save("run")
+    monkeypatch.setenv("DVC_EXP_BASELINE_REV", "a" * 40)
+    shell.succeeds("log run")
+    (logged,) = logged_runs()
+    expected = {
+        "answered": 6,
+        "accuracy": 100,
+        "accuracy_low": 60.7,
+        "accuracy_high": 100,
+        "accuracy_answers": 6,
+    }
+    assert logged.data.metrics.items() >= expected.items()
+    assert logged.data.tags["mlflow.source.name"] and logged.data.tags["mlflow.source.git.commit"] == "a" * 40
+    names = {file.name for file in Path("mlartifacts").rglob("*")}
+    assert "answers.csv" in names and not names & {"state", "scene.json", "fit.npz"}
+
+
+def test_the_curve_of_the_unknown_share_is_in_percent_too():
+    curve = {"step": [50], "unknown_share": [0.25], "rho_known": [0.5]}
+    assert set(_points(curve, "A-W")) == {("unknown_share/A-W", 25, 50), ("rho_known/A-W", 0.5, 50)}
 
 
 @pytest.mark.slow

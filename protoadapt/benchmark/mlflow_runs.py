@@ -73,5 +73,6 @@ def _metrics(result: Result) -> Iterator[Point]:
 
 def _points(curve: Curve, suffix: str) -> Iterator[Point]:
     for name in curve.keys() - {"step"}:
+        scale = 100 if name == "unknown_share" else 1  # a percentage, like the measure of that name
         for step, value in zip(curve["step"], curve[name], strict=True):
-            yield f"{name}/{suffix}", value, int(step)
+            yield f"{name}/{suffix}", scale * value, int(step)

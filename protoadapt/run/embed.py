@@ -19,9 +19,16 @@ from protoadapt.messages import note
 
 
 def embed(
-    sides: Sequence[Sequence[Samples]], options: Options, view_pairs: int = 0, model: Mapping[str, Any] = {}
+    sides: Sequence[Sequence[Samples]],
+    options: Options,
+    view_pairs: int = 0,
+    model: Mapping[str, Any] = {},
+    tolerant: bool = False,
 ) -> list[Samples]:
-    """One table for each side's inputs. Only the last side gets views. `model` is an origin to be held to."""
+    """One table for each side's inputs. Only the last side gets views. `model` is an origin to be held to.
+
+    If `tolerant`, an unreadable image only gets its problem, even if that leaves no other.
+    """
     parts = [part for side in sides for part in side]
     tables = [part for part in parts if part.has_features]
     claims = [("the model", model), ("the command", options.chosen()), *map(_claim, tables)]
@@ -51,7 +58,8 @@ def embed(
     if origin and (unstated := [table.name for table in tables if not table.origin]):
         note(f"{', '.join(unstated)} names no backbone; it is taken to be {origin.get('backbone')}")
     pooled = [_pooled(side, origin, bool(view_pairs) and side is sides[-1]) for side in sides]
-    require_readable(*pooled, skip=options.skip_unreadable)
+    if not tolerant:
+        require_readable(*pooled, skip=options.skip_unreadable)
     return pooled
 
 

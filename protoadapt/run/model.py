@@ -40,19 +40,24 @@ class Model:
     weights: Path | None = None  # the backbone's, unless they are the published ones; saved with the model
     module: Any = None  # the user's own backbone, which is never saved
 
-    def predict(self, given: Given, options: Options, unscored: Collection[str] = ()) -> pd.DataFrame:
-        """The files that are `unscored`, by their absolute names, lose their labels."""
+    def predict(
+        self, given: Given, options: Options, unscored: Collection[str] = (), tolerant: bool = False
+    ) -> pd.DataFrame:
+        """The files that are `unscored`, by their absolute names, lose their labels. See `embed` too."""
         parts = read_inputs(given, options.root)
         parts = [in_source_names(part, self.classes, options.score) for part in parts]
         backbone = self.module if options.backbone is None else options.backbone
         options = options.model_copy(
             update={"weights": options.weights or self.weights, "backbone": backbone}
         )
-        (images,) = embed([parts], options, model=self.origin | {"dimensions": self.estimator.n_features_in_})
+        origin = self.origin | {"dimensions": self.estimator.n_features_in_}
+        (images,) = embed([parts], options, model=origin, tolerant=tolerant)
         if unscored:
             files = (from_folder(Path.cwd(), name) for name in images.file_names())
             images = replace(images, labels=np.where([file in unscored for file in files], "", images.labels))
         rows = images.readable_rows()
+        if not len(rows):
+            return prediction_table(images, rows, np.empty(0, str), np.empty(0))
         predict = self.estimator.predict_with_confidence
         found = [predict(images.features[rows[block]]) for block in blocks(len(rows))]
         return prediction_table(images, rows, *map(np.concatenate, zip(*found, strict=True)))

@@ -8,6 +8,8 @@ import os
 import sys
 import tempfile
 import threading
+from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -15,10 +17,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from protoadapt.config import Options
+from protoadapt.data.inputs import Given
 from protoadapt.errors import InputError
 from protoadapt.hashing import file_hash, fingerprint
-from protoadapt.run import MODEL_FOLDER, RESULT_FILES, RUN_FILES
+from protoadapt.run import ANSWERS_FILE, MODEL_FOLDER, RESULT_FILES, RUN_FILES
+from protoadapt.run.model import load_model
 from protoadapt.run.saved import load
+from protoadapt.run.summary import Summary
 from protoadapt.scores import score_name
 from protoadapt.tracking import MlflowException, tracker
 
@@ -42,16 +48,13 @@ def log_run(folder: Path) -> tuple[str, str]:
         key = fingerprint([file_hash(copy / name) for name in RUN_FILES if (copy / name).exists()])
         summary = run.summary
         inputs = {"method": summary.method, "sources": summary.sources, "target": summary.target}
-        values = summary.scores | {"unknown_share": summary.unknown_share}
-        values |= {
-            name: each for name in ("openness", "name_trust") if (each := getattr(summary, name)) is not None
-        }
         return mlflow.client.tracking_uri, mlflow.log(
             key,
             f"{summary.method} {summary.target}",
             inputs | {"measure": score_name(summary.scores)} | summary.origin | summary.params,
-            [(name, value, 0) for name, value in values.items()],
-            artifacts=[copy / name for name in RESULT_FILES if (copy / name).exists()],
+            [(name, value, 0) for name, value in _measures(summary).items()],
+            # Never the state, which holds this machine's paths.
+            artifacts=[copy / name for name in (*RESULT_FILES, ANSWERS_FILE) if (copy / name).exists()],
             model={
                 "loader_module": __name__,
                 "data_path": str(copy / MODEL_FOLDER),
@@ -61,44 +64,106 @@ def log_run(folder: Path) -> tuple[str, str]:
         )
 
 
+def _measures(summary: Summary) -> dict[str, float]:
+    values = summary.scores | {"unknown_share": summary.unknown_share}
+    values |= {
+        name: each for name in ("openness", "name_trust") if (each := getattr(summary, name)) is not None
+    }
+    values |= {"answered": summary.answered} if summary.answered else {}
+    accuracy = summary.accuracy or {}
+    return values | {f"accuracy_{name}".removesuffix("_estimate"): each for name, each in accuracy.items()}
+
+
 class MlflowModel:
-    """Takes a table with a column `image` (a file's content in base64) or `path`, or rows of features."""
+    """Takes a table with a column `image` (a file's content in base64) or `path`, or rows of features.
+
+    A bad row fails alone: it gets no label, and the cause under `problem`.
+    """
 
     def __init__(self, folder: str | Path) -> None:
-        self._run = load(folder)
+        self._model = load_model(Path(folder))
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         if isinstance(model_input, dict):  # as a request's "inputs" arrive
-            model_input = pd.DataFrame({name: np.ravel(values) for name, values in model_input.items()})
-        columns = getattr(model_input, "columns", ())
-        given: Any
-        if "image" in columns:
-            contents = model_input["image"]
-            given = [each if isinstance(each, bytes) else base64.b64decode(each) for each in contents]
-        elif "path" in columns:
-            given = pd.DataFrame({"path": _allowed_files(model_input["path"].astype(str).tolist())})
-        else:
+            columns = {name: np.array(values, object).ravel() for name, values in model_input.items()}
+            model_input = pd.DataFrame(columns)
+        cells, read, gather = _request_rows(model_input)
+        found = pd.DataFrame({"label": "", "confidence": None, "problem": ""}, range(len(cells)))
+        readable = {}
+        for row, cell in enumerate(cells):
             try:
-                given = np.array(model_input, np.float32, ndmin=2)
-            except (ValueError, TypeError) as error:
-                raise InputError("give a column called image or path, or rows of features") from error
-        return self._run.predict(given)[["label", "confidence"]]
+                readable[row] = read(cell)
+            except InputError as error:
+                found.loc[row, "problem"] = str(error)
+        if readable:
+            table = self._model.predict(gather(list(readable.values())), Options(), tolerant=True)
+            found.loc[list(readable)] = table[found.columns].set_axis(list(readable))
+        # A server would write NaN, which is not JSON.
+        return found.replace({np.nan: None}) if found["problem"].any() else found.infer_objects()
 
 
 _load_pyfunc = MlflowModel
 
 
-def _allowed_files(paths: list[str]) -> list[str]:
-    """A request may name only files below the folder that the server was given."""
+def _request_rows(given: Any) -> tuple[list, Callable[[Any], Any], Callable[[list], Given]]:
+    """Its rows, what reads one of them, and what makes an input of those that were read."""
+    columns = getattr(given, "columns", ())
+    if "image" in columns:
+        return given["image"].tolist(), _content_of, list
+    if "path" in columns:
+        return (
+            given["path"].tolist(),
+            partial(_allowed_file, _open_folder()),
+            lambda files: pd.DataFrame({"path": files}, dtype=object),
+        )
+    try:
+        return list(np.array(given, np.float32, ndmin=2)), _finite_row, np.stack
+    except (ValueError, TypeError) as error:
+        raise InputError("give a column called image or path, or rows of features") from error
+
+
+def _require_filled(cell: Any) -> None:
+    if pd.isna(cell) is True or (isinstance(cell, str | bytes) and not cell.strip()):
+        raise InputError("it is empty")
+
+
+def _content_of(cell: Any) -> bytes:
+    _require_filled(cell)
+    if isinstance(cell, bytes):
+        return cell
+    try:
+        return base64.b64decode("".join(cell.split()), validate=True)  # the base64 command breaks its lines
+    except (ValueError, AttributeError) as error:
+        raise InputError("it is not base64") from error
+
+
+def _finite_row(features: np.ndarray) -> np.ndarray:
+    if not np.isfinite(features).all():
+        raise InputError("a feature is missing or infinite")
+    return features
+
+
+def _open_folder() -> Path | None:
+    """The only one whose files a request may name. None for the model's own user, who may name any."""
     if given := os.environ.get(FOLDER_VARIABLE):
-        folder = Path(given).resolve()
-        files = [(folder / path).resolve() for path in paths]
-        if outside := [row for row, file in enumerate(files) if not file.is_relative_to(folder)]:
-            raise _refusal(f"{paths[outside[0]]} is outside the folder that {FOLDER_VARIABLE} names")
-        return [str(file) for file in files]
+        return Path(given).resolve()
     # A server answers on another thread, or is one of these. If in doubt, the files stay closed.
     if threading.current_thread() is not threading.main_thread() or SERVERS & sys.modules.keys():
         raise _refusal(
             f"a served model opens no path; send a column called image, in base64, or set {FOLDER_VARIABLE}"
         )
-    return paths
+    return None
+
+
+def _allowed_file(folder: Path | None, cell: Any) -> str:
+    """A path that leaves the folder is no bad image, and refuses the whole request."""
+    _require_filled(cell)
+    if folder is None:
+        return str(cell)
+    try:
+        file = (folder / str(cell)).resolve()
+    except ValueError as error:
+        raise InputError("it is not a file's name") from error
+    if not file.is_relative_to(folder):
+        raise _refusal(f"{cell} is outside the folder that {FOLDER_VARIABLE} names")
+    return str(file)
