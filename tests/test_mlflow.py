@@ -170,6 +170,8 @@ def test_a_served_model_opens_only_what_is_below_its_folder(model, monkeypatch):
 
 
 def test_a_bad_image_fails_only_its_own_row(model, monkeypatch):
+    from mlflow.utils.proto_json_utils import parse_instances_data
+
     def encoded(content):
         return base64.encodebytes(content).decode()
 
@@ -200,6 +202,8 @@ def test_a_bad_image_fails_only_its_own_row(model, monkeypatch):
             for row, (_, cause) in zip(found, rows, strict=True):
                 assert cause in row["problem"] and bool(row["problem"]) == bool(cause)
                 assert (row["label"], row["confidence"] is None) == (("", True) if cause else ("red", False))
+    instances = parse_instances_data({"instances": [{"image": None}, {"image": encoded(red)}]})
+    assert model.predict(instances)["label"].tolist() == ["", "red"]
 
 
 def test_a_bad_row_of_features_fails_alone(shell, features):

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from protoadapt.config import Options
+from protoadapt.config import Options, checked
 from protoadapt.data.inputs import Given
 from protoadapt.errors import InputError
 from protoadapt.hashing import file_hash, fingerprint
@@ -52,7 +52,7 @@ def log_run(folder: Path) -> tuple[str, str]:
             key,
             f"{summary.method} {summary.target}",
             inputs | {"measure": score_name(summary.scores)} | summary.origin | summary.params,
-            [(name, value, 0) for name, value in _measures(summary).items()],
+            [(name, value, 0) for name, value in _run_metrics(summary).items()],
             # Never the state, which holds this machine's paths.
             artifacts=[copy / name for name in (*RESULT_FILES, ANSWERS_FILE) if (copy / name).exists()],
             model={
@@ -64,7 +64,7 @@ def log_run(folder: Path) -> tuple[str, str]:
         )
 
 
-def _measures(summary: Summary) -> dict[str, float]:
+def _run_metrics(summary: Summary) -> dict[str, float]:
     values = summary.scores | {"unknown_share": summary.unknown_share}
     values |= {
         name: each for name in ("openness", "name_trust") if (each := getattr(summary, name)) is not None
@@ -86,7 +86,10 @@ class MlflowModel:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         if isinstance(model_input, dict):  # as a request's "inputs" arrive
             columns = {name: np.array(values, object).ravel() for name, values in model_input.items()}
-            model_input = pd.DataFrame(columns)
+            # Beside a null, each of a request's "instances" stays an array of its own.
+            model_input = pd.DataFrame(columns).map(
+                lambda each: each.tolist() if isinstance(each, np.ndarray) else each
+            )
         cells, read, gather = _request_rows(model_input)
         found = pd.DataFrame({"label": "", "confidence": None, "problem": ""}, range(len(cells)))
         readable = {}
@@ -96,7 +99,7 @@ class MlflowModel:
             except InputError as error:
                 found.loc[row, "problem"] = str(error)
         if readable:
-            table = self._model.predict(gather(list(readable.values())), Options(), tolerant=True)
+            table = self._model.predict(gather(list(readable.values())), checked(Options, {}), tolerant=True)
             found.loc[list(readable)] = table[found.columns].set_axis(list(readable))
         # A server would write NaN, which is not JSON.
         return found.replace({np.nan: None}) if found["problem"].any() else found.infer_objects()
