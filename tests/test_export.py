@@ -233,6 +233,8 @@ def test_the_inputs_are_safe_even_if_one_is_an_export(shell, tiny, monkeypatch, 
         assert "the run's input" in shell.fails(f"export . --overwrite --out ../{out}")
     assert contents("..") == before
     shell.succeeds("export . --out within")
+    Path("../target").rename("../moved")
+    assert "the run's input" in shell.fails("export . --root ../moved --out ../moved/out")
 
 
 @pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])

@@ -36,7 +36,7 @@ def annotations_of(file: Path, tasks: Iterable[dict[str, Any]]) -> list[Annotati
             "use a .csv file with the columns path and label"
         ) from error
     if not found:
-        note(f"{file} holds no annotation; predictions and skipped tasks are not answers")
+        note(f"{file} holds no annotation of {CHOICES_NAME!r}; predictions and skipped tasks are not answers")
     return found
 
 

@@ -19,6 +19,7 @@ from protoadapt.storage import read_or_empty, require_readable_version, write_js
 
 FORMAT_VERSION = 1
 RECORD_FILE = "export.json"
+NAMES_FROM_MEMORY = ("the table", "the images", "the array")
 FILE_BROWSERS_FILES = (".DS_Store", "Thumbs.db", "desktop.ini")  # which a mere look leaves behind
 
 
@@ -123,8 +124,11 @@ def _inputs_now(names: list[str], side: Samples) -> Iterator[Path]:
     starts = {
         file.removesuffix(path) for path, file in pairs if isinstance(file, str) and file.endswith(path)
     }
+    typed = Path(" + ".join(names))
+    # The paths of a list or a DataFrame start from a folder that is no input, and may be the whole project.
+    is_folder = len(names) == 1 and not typed.suffix and names[0] not in NAMES_FROM_MEMORY
     for start in map(Path, starts):
         if len(names) > 1:  # then a path begins with its input's name
             yield from (start / name for name in names)
-        if Path(" + ".join(names)).name in ("", "..", start.name):  # a folder, and not a list or a table
+        if is_folder or typed.name == start.name:
             yield start
