@@ -13,6 +13,7 @@ seeds: [0, 1, 2]  # or how many
 
 # Your own data, to name in `datasets`: {shop: {source: catalogue_photos, target: shop_camera}}
 # `classes` describes the source's classes, or stands in for it: {pets: {classes: [cat, dog], target: pets}}
+# `answers` names a file of labels that you know: {shop: {..., answers: run/answers.csv}}
 own: {}
 # Limit a data set to some domains: {office_caltech10_decaf6: [dslr, webcam]}
 domains: {}
@@ -79,6 +80,9 @@ consensus:
   reach: 20  # how many links the evidence for a class travels
   stray_match: 0.55  # a later row is unknown if all it matches is under this share of the usual match
   clusterings: 16  # groupings of the unknown rows that are tried
+  answer_reach: 0.5  # the fall in cosine over which what an answer teaches fades by a factor of e
+  answer_noise: 0.4  # how little one answer is believed, beside the fit and the other answers
+  question_reach: 0.3  # the same fall, for how far a question is expected to settle doubt
 
 jda:
   dimensions: 30  # of the subspace
