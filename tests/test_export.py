@@ -21,7 +21,7 @@ from PIL import Image
 import protoadapt
 from protoadapt.data.answers import read_answers
 from protoadapt.errors import InputError
-from protoadapt.run.portable_names import distinct_names
+from protoadapt.run.export.portable_names import distinct_names
 from tests.support import BACKBONE, IMAGE_SIZE, blobs, python, read_rows, write_blobs, write_image
 
 ODD_CLASSES = ["../x", "CON", ".", "x" * 300, "x" * 301, "猫", "Cat", "cat", "test", "007", "2024-05-01"]

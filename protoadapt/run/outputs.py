@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import count, product
@@ -23,6 +22,7 @@ from protoadapt.run import (
     STATE_FOLDER,
     SUMMARY_FILE,
 )
+from protoadapt.run.scratch import clean_up_after_kills, scratch_folder
 from protoadapt.storage import read_json, read_or_empty, write_json
 
 OVERWRITE = "pass --overwrite (in Python, overwrite=True)"
@@ -59,11 +59,7 @@ def check_output_folder(out: Path, overwrite: bool, inputs: Iterable[Path]) -> N
 
 def settle(out: Path) -> None:
     """Put back what was there before a replacement that a kill cut short."""
-    for scratch in out.glob(f"{SCRATCH_PREFIX}*.partial"):
-        with suppress(Timeout, OSError):
-            with FileLock(scratch / "lock", timeout=0):
-                pass  # so its run was killed
-            _abandon(scratch)
+    clean_up_after_kills(out, SCRATCH_PREFIX, _abandon)
 
 
 @contextmanager
@@ -98,11 +94,8 @@ def output_folder(
             if not out.exists():
                 out.mkdir(parents=True)
                 finally_.callback(_remove_if_empty, out)
-            scratch = Path(tempfile.mkdtemp(".partial", SCRATCH_PREFIX, out))
-            finally_.callback(_abandon, scratch)
-            finally_.enter_context(FileLock(scratch / "lock"))
-            (fresh := scratch / "new").mkdir()
-            yield fresh
+            scratch = finally_.enter_context(scratch_folder(out, SCRATCH_PREFIX, _abandon))
+            yield (fresh := scratch / "new")
             names = [name for name in replaced if (fresh / name).exists()]
             checksums = {name: file_hash(fresh / name) for name in CHECKED_FILES if (fresh / name).exists()}
             write_json(fresh / SUMMARY_FILE, read_json(fresh / SUMMARY_FILE) | {"checksums": checksums})

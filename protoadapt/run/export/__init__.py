@@ -17,10 +17,10 @@ from protoadapt.errors import InputError
 from protoadapt.features.decode import AnyImage
 from protoadapt.messages import announce, counted, hint, note, progress, some
 from protoadapt.methods import UNKNOWN_NAME
-from protoadapt.run.export_folder import RECORD_FILE, export_folder, write_record
-from protoadapt.run.export_formats import EXPORT_FORMATS, ExportFormat
-from protoadapt.run.export_images import Suffixes, loadable_file
-from protoadapt.run.portable_names import distinct_names
+from protoadapt.run.export.consumers import EXPORT_FORMATS, ExportFormat
+from protoadapt.run.export.copies import Suffixes, loadable_file
+from protoadapt.run.export.destination import RECORD_FILE, export_folder, write_record
+from protoadapt.run.export.portable_names import distinct_names
 from protoadapt.run.prediction_table import FORMULA_START, as_csv
 from protoadapt.run.scene import Scene
 from protoadapt.storage import write_file

@@ -1,13 +1,11 @@
 """The folder of an export: it appears whole or not at all, and replaces only an untouched earlier export."""
 
 import shutil
-import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from protoadapt.data import Samples
 from protoadapt.errors import InputError
@@ -15,6 +13,7 @@ from protoadapt.hashing import file_hash, fingerprint
 from protoadapt.messages import counted, some
 from protoadapt.run.outputs import OVERWRITE
 from protoadapt.run.scene import Scene
+from protoadapt.run.scratch import clean_up_after_kills, scratch_folder
 from protoadapt.storage import read_or_empty, require_readable_version, write_json
 
 FORMAT_VERSION = 1
@@ -30,19 +29,11 @@ def export_folder(out: Path, overwrite: bool, scene: Scene) -> Iterator[Path]:
         place = out.resolve()
         _keep_clear_of_inputs(out, scene)
         prefix = f".export-{fingerprint(place.name)[:8]}-"
-        for stale in place.parent.glob(f"{prefix}*.partial"):
-            with suppress(Timeout, OSError):
-                with FileLock(stale / "lock", timeout=0):
-                    pass  # so its export was killed
-                _clear_away(stale, place)
+        clean_up_after_kills(place.parent, prefix, clean_up := partial(_clear_away, place=place))
         _require_replaceable(out, overwrite)
         place.parent.mkdir(parents=True, exist_ok=True)
-        with ExitStack() as finally_:
-            scratch = Path(tempfile.mkdtemp(".partial", prefix, place.parent))
-            finally_.callback(_clear_away, scratch, place)
-            finally_.enter_context(FileLock(scratch / "lock"))
-            (fresh := scratch / "new").mkdir()
-            yield fresh
+        with scratch_folder(place.parent, prefix, clean_up) as scratch:
+            yield (fresh := scratch / "new")
             _require_replaceable(out, overwrite)  # a file may have been put there meanwhile
             if place.exists():
                 place.rename(scratch / "old")

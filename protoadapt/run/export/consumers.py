@@ -12,7 +12,7 @@ import pandas as pd
 from protoadapt.data.label_studio import CHOICES_NAME, IMAGE_KEY, LOCAL_FILES_URL, PATH_KEY
 from protoadapt.errors import InputError
 from protoadapt.methods import UNKNOWN_NAME
-from protoadapt.run.export_images import FOR_BROWSERS, FOR_LOADERS, Suffixes
+from protoadapt.run.export.copies import FOR_BROWSERS, FOR_LOADERS, Suffixes
 from protoadapt.storage import write_file, write_json
 
 SPLIT_FOLDER = "train"  # `datasets` then looks for no split in the files' names
