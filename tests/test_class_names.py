@@ -254,7 +254,7 @@ def test_groups_are_named_everywhere(shell, backbone, verdict):
     assert set(protoadapt.load("run").predictions["suggested_name"]) == {"", "lemon", "=sum"}
     page = Path("run/report.html").read_text(encoding="utf-8")
     assert "perhaps “=sum”" in page and "nearest to <bdi>=&lt;b&gt;</bdi>" in page
-    assert "their label: green." in page and "not surely absent: =&lt;b&gt;." in page
+    assert "by the target&#39;s own labels: green." in page and "come close: =&lt;b&gt;." in page
 
 
 @pytest.mark.parametrize(

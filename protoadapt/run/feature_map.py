@@ -1,8 +1,10 @@
 """A 2-D map of both domains' features."""
 
-from collections import Counter
-from collections.abc import Callable
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
+from unicodedata import east_asian_width
 
 import numpy as np
 import pandas as pd
@@ -19,7 +21,10 @@ REDUCED_WIDTH = 50
 TSNE_STEPS = 400
 MAX_MAP_NAMES = 40
 MAP_WIDTH, MAP_HEIGHT, MAP_MARGIN = 540, 460, 24
-LETTER_WIDTH, LINE_HEIGHT, MAX_NAME_LETTERS = 6, 12, 18
+# Names keep their size as the map shrinks, so they are placed once for each of these widths. All in pixels:
+SHOWN_WIDTHS = {"narrow": 340, "wide": MAP_WIDTH}
+FONT_SIZE, LINE_HEIGHT, MAX_NAME_WIDTH = 12, 14, 140
+FAR_APART = 50  # a class's source and target images, to be named twice
 
 
 class Layout(NamedTuple):
@@ -27,6 +32,16 @@ class Layout(NamedTuple):
 
     source: list[tuple[float, float, str, str]]  # x, y, class and path
     target: list[tuple[float, float, int]]  # x, y and the row in the predictions
+
+
+class MapName(NamedTuple):
+    x: float  # of its middle
+    y: float
+    text: str  # a class's name, or its number in the legend
+    width: float
+
+    def covers(self, other: MapName) -> bool:
+        return abs(self.x - other.x) < (self.width + other.width) / 2 and abs(self.y - other.y) < LINE_HEIGHT
 
 
 def lay_out(source: Samples, target: np.ndarray, rows: np.ndarray) -> Callable[[], Layout]:
@@ -50,17 +65,22 @@ def lay_out(source: Samples, target: np.ndarray, rows: np.ndarray) -> Callable[[
     return finish
 
 
-def feature_map(layout: Layout, table: pd.DataFrame) -> dict[str, Any]:
-    """Its `size`; an (x, y, label, path) for each dot of the `source` and the `target`; and class `names`."""
+def feature_map(layout: Layout, table: pd.DataFrame, numbers: Mapping[str, int]) -> dict[str, Any]:
+    """Its `size`; an (x, y, label, path) for each dot of the `source` and the `target`; and `names`.
+
+    Those are an (x, y, text), in percent, for each of `SHOWN_WIDTHS`. `numbers` are the legend's.
+    """
 
     def dot(x: float, y: float, label: str, path: str) -> tuple[int, int, str, str]:
         inner = MAP_WIDTH - 2 * MAP_MARGIN, MAP_HEIGHT - 2 * MAP_MARGIN
         return round(MAP_MARGIN + x * inner[0]), round(MAP_MARGIN + y * inner[1]), label, path
 
     source = [dot(*each) for each in layout.source]
-    target = [dot(x, y, table["label"].iat[row], table["path"].iat[row]) for x, y, row in layout.target]
-    named = source or [each for each in target if each[2] != UNKNOWN_NAME]  # with names alone
-    return {"size": (MAP_WIDTH, MAP_HEIGHT), "source": source, "target": target, "names": _map_names(named)}
+    labels, paths = table["label"].to_numpy(), table["path"].to_numpy()
+    target = [dot(x, y, labels[row], paths[row]) for x, y, row in layout.target]
+    centres = _class_centres(source), _class_centres(target)
+    names = {kind: _map_names(*centres, numbers, width) for kind, width in SHOWN_WIDTHS.items()}
+    return {"size": (MAP_WIDTH, MAP_HEIGHT), "source": source, "target": target, "names": names}
 
 
 def _layout(rows: np.ndarray) -> np.ndarray:
@@ -77,18 +97,62 @@ def _layout(rows: np.ndarray) -> np.ndarray:
         return embedder.fit_transform(reduced)
 
 
-def _map_names(dots: list[tuple]) -> list[tuple[float, float, str]]:
-    """The larger classes' names, each above its most central dot, where it covers no other name."""
-    placed: list[tuple[float, float, str]] = []
-    for name, _ in Counter(dot[2] for dot in dots).most_common(MAX_MAP_NAMES):
-        points = np.array([dot[:2] for dot in dots if dot[2] == name])
-        x, y = points[np.abs(points - np.median(points, axis=0)).sum(axis=1).argmin()].tolist()
-        text = name if len(name) <= MAX_NAME_LETTERS else name[: MAX_NAME_LETTERS - 1] + "…"
-        half = len(text) * LETTER_WIDTH / 2
-        x, y = min(max(x, half), MAP_WIDTH - half), y - LINE_HEIGHT / 2
-        if not any(
-            abs(x - other_x) < half + len(other) * LETTER_WIDTH / 2 and abs(y - other_y) < LINE_HEIGHT
-            for other_x, other_y, other in placed
-        ):
-            placed.append((x, y, text))
-    return placed
+def _class_centres(dots: list[tuple[int, int, str, str]]) -> dict[str, np.ndarray]:
+    """The most central dot of each class, the largest class first."""
+    members = defaultdict(list)
+    for x, y, label, _ in dots:
+        members[label].append((x, y))
+    members.pop(UNKNOWN_NAME, None)
+    return {
+        name: np.array(points[np.abs(points - np.median(points, axis=0)).sum(axis=1).argmin()])
+        for name, points in sorted(members.items(), key=lambda each: -len(each[1]))
+    }
+
+
+def _map_names(
+    source: dict[str, np.ndarray], target: dict[str, np.ndarray], numbers: Mapping[str, int], width: int
+) -> list[tuple[float, float, str]]:
+    """Numbers go first, so that no long name keeps a class off the map. Names replace them where they fit."""
+    scale = width / MAP_WIDTH
+    size, placed = (width, MAP_HEIGHT * scale), dict[int, MapName]()
+    spots = [(name, scale * dot) for name, dot in (target | source).items()][:MAX_MAP_NAMES]
+    again = [
+        (name, scale * target[name])
+        for name, dot in spots
+        if name in target and math.dist(dot, scale * target[name]) > FAR_APART
+    ]
+    spots += again * (len(spots + again) <= MAX_MAP_NAMES)
+    for is_named in (False, True):
+        for spot, (name, dot) in enumerate(spots):
+            others = [each for key, each in placed.items() if key != spot]
+            places = _places_around(*dot.tolist(), name if is_named else f"#{numbers[name]}", size)
+            if free := next((place for place in places if not any(map(place.covers, others))), None):
+                placed[spot] = free
+    return [
+        (round(100 * x / size[0], 1), round(100 * y / size[1], 1), text) for x, y, text, _ in placed.values()
+    ]
+
+
+def _places_around(x: float, y: float, text: str, size: tuple[float, float]) -> Iterator[MapName]:
+    """Above, below and beside a dot, within the map."""
+    if (width := _text_width(text)) > MAX_NAME_WIDTH:
+        return
+    across, down = width / 2, LINE_HEIGHT / 2
+    for right, below in [(0, -1), (0, 1), (1, 0), (-1, 0), (1, -1), (-1, -1), (1, 1), (-1, 1)]:
+        left, top = x + right * (across + 3), y + below * (down + 3)
+        yield MapName(
+            min(max(left, across), size[0] - across), min(max(top, down), size[1] - down), text, width
+        )
+
+
+def _text_width(text: str) -> float:
+    """A generous guess, as the font is the reader's."""
+
+    def in_ems(letter: str) -> float:
+        if letter in "mwMW@%" or east_asian_width(letter) in "WF":
+            return 1.05
+        return (
+            0.42 if letter in "fijlrt .,'-" else 0.65 if letter.isascii() and not letter.isupper() else 0.85
+        )
+
+    return FONT_SIZE * sum(map(in_ems, text)) + 4

@@ -209,7 +209,8 @@ def _from_openness(openness: float | None, can_reject: bool, unknown: int) -> It
         where = "the groups of unknowns" if unknown else "the least sure images of each class"
         yield (
             f"It is in doubt whether the target holds anything new: the probability is {openness:.0%}. "
-            f"Look at {where} in the report. If nothing there is new, rerun with {NOTHING_NEW}."
+            f"Look at {where} in the report. If nothing there is new, rerun with {NOTHING_NEW}. "
+            "If you cannot tell, answer a few questions with protoadapt review."
         )
     elif not can_reject and openness > IN_DOUBT[1]:
         yield (
@@ -231,7 +232,8 @@ def _from_counts(labels: np.ndarray, class_count: int) -> Iterator[str]:
     if unknown > MOST_UNKNOWN * len(labels):
         yield (
             f"{unknown / len(labels):.0%} of the target is labelled unknown. Either it shows other things "
-            "than these classes, or this backbone cannot recognise them in it."
+            "than these classes, or this backbone cannot recognise them in it. Look at the unknowns in the "
+            "report: name new things with protoadapt review, or else try another backbone."
         )
     for name, count in counts.most_common(1):
         if count > MOST_IN_ONE_CLASS * counts.total() and count >= FEWEST_IMAGES / 2:
