@@ -125,7 +125,7 @@ def _map_names(
     for is_named in (False, True):
         for spot, (name, dot) in enumerate(spots):
             others = [each for key, each in placed.items() if key != spot]
-            places = _places_around(*dot.tolist(), name if is_named else f"#{numbers[name]}", size)
+            places = _places_around(dot, name if is_named else f"#{numbers[name]}", size)
             if free := next((place for place in places if not any(map(place.covers, others))), None):
                 placed[spot] = free
     return [
@@ -133,11 +133,11 @@ def _map_names(
     ]
 
 
-def _places_around(x: float, y: float, text: str, size: tuple[float, float]) -> Iterator[MapName]:
+def _places_around(dot: np.ndarray, text: str, size: tuple[float, float]) -> Iterator[MapName]:
     """Above, below and beside a dot, within the map."""
     if (width := _text_width(text)) > MAX_NAME_WIDTH:
         return
-    across, down = width / 2, LINE_HEIGHT / 2
+    (x, y), across, down = dot.tolist(), width / 2, LINE_HEIGHT / 2
     for right, below in [(0, -1), (0, 1), (1, 0), (-1, 0), (1, -1), (-1, -1), (1, 1), (-1, 1)]:
         left, top = x + right * (across + 3), y + below * (down + 3)
         yield MapName(
