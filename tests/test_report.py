@@ -79,7 +79,7 @@ def drawn(run, table=None, summary=None, scene=None):
 
 
 def test_in_chromium(shell, tiny, page):
-    name, file = "<marquee>{{ 7 }}&amp;", "\"><script>alert('x').png"
+    name, file = "<marquee>{{ 7 }}_&amp;", "\"><script>alert('x').png"
     for side in ("source", "target"):
         Path(side, "red").rename(Path(side, name))
     write_image(Path("target/yellow", file), (230, 230, 30))
