@@ -11,7 +11,7 @@ from typer import Argument, Context, Option
 import protoadapt
 from protoadapt.errors import InputError, as_program
 from protoadapt.features import DEFAULT_BACKBONE
-from protoadapt.messages import counted, some
+from protoadapt.messages import counted
 from protoadapt.methods import METHODS, UNKNOWN_NAME
 from protoadapt.run import DEFAULT_METHOD, MODEL_FOLDER, PREDICTIONS_FILE, REPORT_FILE
 
@@ -111,12 +111,10 @@ def adapt_command(
     options = _options(context, "sources", "target", "settings", "mlflow")
     run = protoadapt.adapt(sources or None, target, params=_params(settings or []), **options)
     run.save(out, overwrite)
-    summary = run.summary
-    _show_labels(run.predictions, summary.scores)
-    _show_groups(summary.groups)
-    if summary.absent_classes:
-        print(f"Absent from the target: {some(summary.absent_classes, 10)}.")
+    _show_labels(run.predictions, run.summary.scores)
+    _show_groups(run.summary.groups)
     print(f"Wrote {out / PREDICTIONS_FILE}, {out / REPORT_FILE} and {out / MODEL_FOLDER}.")
+    _show_verdict(run, out)
     if mlflow:
         log_command(out)
 
@@ -140,7 +138,9 @@ def review_command(
     from protoadapt.run.review.server import serve
 
     reviewed = serve(run, root, port, browser)
+    print(f"\nSaved {run}, with {counted(reviewed.summary.answered, 'answered image')}.")
     _show_labels(reviewed.predictions, reviewed.summary.scores)
+    _show_verdict(reviewed, run)
 
 
 @app.command("predict")
@@ -276,6 +276,16 @@ def _show_labels(table: Any, scores: dict[str, float]) -> None:
     print(f"Labelled {counted(count, 'image')}{share}.")
     if titled := [f"{title} {value:.1f}%" for title, value in score_titles(scores).items()]:
         print(f"Against their own labels: {', '.join(titled)}.")
+
+
+def _show_verdict(run: Any, folder: Path) -> None:
+    """The report has the reasons too."""
+    from protoadapt.run.verdict import verdict
+
+    found = verdict(run.summary, run.table)
+    print("", found.headline, *found.missing, found.advice, sep="\n")
+    if found.command:
+        print(f"  {found.command_for(folder)}")
 
 
 def _show_groups(groups: list[dict[str, Any]]) -> None:

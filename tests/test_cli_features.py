@@ -42,7 +42,7 @@ def test_classes_go_by_name_not_by_position(shell):
     np.save("t.npy", features)
     np.save("t.labels.npy", labels.astype(int))
     said = shell.succeeds("adapt s.npz t.npy --out run --method ncp")
-    assert "accuracy 100.0%" in said and "Absent from the target: 1." in said
+    assert "accuracy 100.0%" in said and "either not in the target or not recognised there: 1." in said
     assert [row["label"] for row in read_rows("run/predictions.csv")] == labels.tolist()
 
 

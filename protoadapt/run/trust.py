@@ -40,7 +40,10 @@ def estimate_accuracy(estimator: Adapter, paths: list[str], answers: AnswerSheet
     for fold in (sample[start::FOLDS] for start in range(FOLDS)):
         hidden = {paths[row] for row in fold}
         others = {row: label for row, label in given.items() if paths[row] not in hidden}
-        classes = {*estimator.source_classes_.tolist(), *others.values()}
+        classes = {
+            *estimator.source_classes_.tolist(),
+            *(others.values() if estimator.learns_from_answers else ()),
+        }
         for row, label in zip(fold, estimator.labels_given(others, np.array(fold)).tolist(), strict=True):
             truth = given[row] if given[row] in classes else UNKNOWN_NAME
             right += label == truth or (
