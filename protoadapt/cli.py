@@ -140,7 +140,7 @@ def review_command(
     reviewed = serve(run, root, port, browser)
     print(f"\nSaved {run}, with {counted(reviewed.summary.answered, 'answered image')}.")
     _show_labels(reviewed.predictions, reviewed.summary.scores)
-    _show_verdict(reviewed, run)
+    _show_verdict(reviewed, run, is_reviewed=True)
 
 
 @app.command("predict")
@@ -278,11 +278,13 @@ def _show_labels(table: Any, scores: dict[str, float]) -> None:
         print(f"Against their own labels: {', '.join(titled)}.")
 
 
-def _show_verdict(run: Any, folder: Path) -> None:
+def _show_verdict(run: Any, folder: Path, is_reviewed: bool = False) -> None:
     """The report has the reasons too."""
-    from protoadapt.run.verdict import verdict
+    from protoadapt.run.verdict import EXPORT, REVIEW, verdict
 
     found = verdict(run.summary, run.table)
+    if is_reviewed and found.command == REVIEW:
+        found = found._replace(advice="Review it again to go on, or take the labels away:", command=EXPORT)
     print("", found.headline, *found.missing, found.advice, sep="\n")
     if found.command:
         print(f"  {found.command_for(folder)}")

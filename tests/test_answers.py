@@ -179,6 +179,23 @@ def test_any_name_comes_back_from_the_saved_run(run, name):
     assert not any(cell.startswith("=") for row in read_rows("run/predictions.csv") for cell in row.values())
 
 
+def test_any_path_comes_back_from_the_saved_run(run):
+    paths = [
+        "# 1.jpg",
+        " a.jpg",
+        "=b.jpg",
+        'c;"d",e.jpg',
+        "two\nlines.jpg",
+        "f\rg.jpg",
+        "path",
+        "é/\udcff.jpg",
+    ]
+    np.savez("t.npz", features=blobs("ab", each=4)[0], paths=paths)
+    run = protoadapt.adapt("s.npz", "t.npz")
+    (answered := run.answer(dict.fromkeys(run.questions(8), "dog"))).save("run")
+    assert said(protoadapt.load("run")) == said(answered) and answered.summary.answered == 8
+
+
 def test_overwriting_never_loses_answers(run, shell):
     run.answer({"gnu/0.jpg": "gnu"}).save("run")
     protoadapt.load("run").answer({"hen/0.jpg": "hen"}).save("run", overwrite=True)

@@ -160,7 +160,7 @@ def test_answered_images_are_shown_apart(open_run, page):
     run = run.answer(groups={1: "<i>lemon"})
     answered = set(run.table["path"][run.table["answered"] != ""])
     page.set_content(drawn(run))
-    assert texts(page, "#verdict h2")[0].startswith(f"About {run.summary.accuracy['estimate']:.0f}% of the")
+    assert texts(page, "#verdict h2")[0].endswith(f"estimate is {run.summary.accuracy['estimate']:.0f}%.")
     assert "30 answers to random questions" in page.inner_text("#verdict")
     assert "1 new class: <i>lemon." in page.inner_text("#answers")
     assert set(texts(page, "#answers .path")) <= set(given) and not texts(page, "#answers em")
@@ -198,9 +198,9 @@ def estimate(percent, low):
         ({"warnings": ["It has collapsed."]}, Doubt.MUCH, "looks degenerate", "review"),
         ({"scored": 100, "scores": {"score": 59}}, Doubt.MUCH, "accuracy is 59.0%", "review"),
         ({"scored": 3, "scores": {"score": 100}, "doubtful": 40}, Doubt.MUCH, "Many labels", "review"),
-        (estimate(100, 90.5) | {"doubtful": 40}, Doubt.LITTLE, "About 100%", "export"),
-        (estimate(100, 55), Doubt.SOME, "between 55% and 100%", "review"),
-        (estimate(60, 43) | {"method": "ncp"}, Doubt.MUCH, "About 60%", "review"),
+        (estimate(100, 90.5) | {"doubtful": 40}, Doubt.LITTLE, "Between 90% and", "export"),
+        (estimate(100, 55), Doubt.SOME, "Between 55% and 100%", "review"),
+        (estimate(60, 43) | {"method": "ncp"}, Doubt.MUCH, "Between 43% and", "review"),
     ],
 )
 def test_the_verdict_goes_by_the_best_evidence(open_run, case, doubt, headline, command):

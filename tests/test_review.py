@@ -139,6 +139,7 @@ def test_edits_to_the_predictions_and_to_the_answers_are_taken_in(review):
     review.answer("ant")
     review.close()
     assert labels_in("run/answers.csv") == {"3/0.png": "gnu", "4/0.png": "hen", "0/0.png": "ant"}
+    assert Path("run/answers.kept-1.csv").read_text().endswith("4/0.png,hen\n")
     assert protoadapt.load("run").summary.target_counts == {
         NASTY: 12,
         "ant": 12,
@@ -251,7 +252,9 @@ def test_the_keyboard_alone_works_the_page(page, review):
                 else "u",
             )
             assert labels_in("run/answers.csv") == given
-        assert re.search(r"About 100% .* from \d+ random answers", page.inner_text("#accuracy"))
+        assert re.search(
+            r"(?s)\d+% to 100%.*estimate is 100%, from \d+ random answers", page.inner_text("#accuracy")
+        )
 
         page.keyboard.press("/")
         page.keyboard.type("A NT")

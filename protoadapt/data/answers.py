@@ -65,7 +65,7 @@ def read_answers(given: GivenAnswers, changed_only: bool = False) -> list[Entry]
         return _annotated(json_annotations(file))
     if file.suffix.lower() not in LIST_SUFFIXES + TABLE_SUFFIXES:
         raise InputError(f'cannot read answers from {file}; save it as .csv (in Excel, "CSV UTF-8")')
-    lines = read_lines(file)
+    lines = [line for line in read_lines(file) if any(line.cells[1:]) or not line.cell(0).startswith("# ")]
     is_header = (any(loose_name(cell) in PATH_HEADINGS for cell in line.cells) for line in lines)
     start = next((number for number, found in enumerate(is_header, 1) if found), 0)
     if not start and (wide := next((line for line in lines if any(line.cells[2:])), None)):
@@ -179,7 +179,7 @@ class _Paths:
 
 
 def _path_key(path: str) -> str:
-    return folded(path.replace("\\", "/").removeprefix("./"))
+    return folded(path.replace("\\", "/").removeprefix("./").strip())
 
 
 class _Spelling:

@@ -8,7 +8,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -66,7 +66,7 @@ def read_lines(path: Path) -> list[Line]:
     text = read_text(path)
     is_table = path.suffix.lower() in TABLE_SUFFIXES
     found = _table_rows(path, text, _delimiter(path, text)) if is_table else _list_rows(text)
-    rows = list(islice(filter(_has_content, found), MAX_FILES + 1))
+    rows = list(islice((row for row in found if any(row.cells)), MAX_FILES + 1))
     if len(rows) > MAX_FILES:
         raise InputError(f"{path} has more than the limit of {MAX_FILES:,} lines")
     return rows
@@ -74,7 +74,7 @@ def read_lines(path: Path) -> list[Line]:
 
 def _entries(path: Path) -> list[tuple[str, str]]:
     """The path and label of each line that names an image, repeats included."""
-    rows, is_table = read_lines(path), path.suffix.lower() in TABLE_SUFFIXES
+    rows, is_table = list(filterfalse(_is_comment, read_lines(path))), path.suffix.lower() in TABLE_SUFFIXES
     first = next((number for number, row in enumerate(rows) if row.image_columns()), None)
     if first is None:
         raise InputError(f"{path} names no image: no path in it ends in {', '.join(IMAGE_SUFFIXES)}")
@@ -92,13 +92,12 @@ def _entries(path: Path) -> list[tuple[str, str]]:
     return entries
 
 
-def _has_content(row: Line) -> bool:
-    """Not blank, and not a comment; but a file may be called `#1.jpg`."""
+def _is_comment(row: Line) -> bool:
+    """But a file may be called `#1.jpg`."""
     first = row.cell(0)
-    is_comment = first.startswith("# ") or (
+    return first.startswith("# ") or (
         first.startswith("#") and not row.image_columns() and not _is_header(row)
     )
-    return any(row.cells) and not is_comment
 
 
 def _is_header(row: Line) -> bool:

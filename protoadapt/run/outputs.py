@@ -142,9 +142,13 @@ def _keep_edits(out: Path, fresh: Path, replaced: list[str]) -> None:
         else:
             is_safe = file_hash(file) == checksums.get(name) if checksums else name != PREDICTIONS_FILE
         if not is_safe:
-            copies = (file.with_stem(f"{file.stem}.kept-{number}") for number in count(1))
-            shutil.copy2(file, kept := next(copy for copy in copies if not os.path.lexists(copy)))
-            note(f"{file} {fault}, so it is kept as {kept.name}")
+            keep_a_copy(file, fault)
+
+
+def keep_a_copy(file: Path, reason: str) -> None:
+    copies = (file.with_stem(f"{file.stem}.kept-{number}") for number in count(1))
+    shutil.copy2(file, kept := next(copy for copy in copies if not os.path.lexists(copy)))
+    note(f"{file} {reason}, so it is kept as {kept.name}")
 
 
 def _lines_in(file: Path) -> set[bytes]:

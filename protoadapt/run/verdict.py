@@ -93,8 +93,8 @@ def _judgement(summary: Summary, rows: DataFrame) -> tuple[Doubt, str, str]:
         return Doubt.LITTLE, "You have answered every image.", ""
     if found := summary.accuracy:
         headline = (
-            f"About {found['estimate']:.0f}% of the labels are right: between {found['low']:.0f}% and "
-            f"{found['high']:.0f}%, with 90% confidence."
+            f"Between {found['low']:.0f}% and {found['high']:.0f}% of the labels are right, with 90% "
+            f"confidence; the estimate is {found['estimate']:.0f}%."
         )
         basis = (
             f"The estimate rests on {counted(int(found['answers']), 'answer')} to random questions, and is "

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from protoadapt.data.answers import BY_GROUP, Answer, AnswerSheet, Entry, read_answers
 from protoadapt.errors import InputError
 from protoadapt.run import ANSWERS_FILE
-from protoadapt.run.outputs import output_folder
+from protoadapt.run.outputs import keep_a_copy, output_folder
 from protoadapt.run.prediction_table import answers_table, as_csv
 from protoadapt.run.result import Run
 from protoadapt.run.saved import SavedRun
@@ -54,7 +54,8 @@ class Review:
         self.is_closed = False
         self.step = 0  # counts the changes, so that a stale page cannot answer the wrong question
         self._file, self._history = folder / ANSWERS_FILE, deque[Position](maxlen=MAX_UNDOS)
-        self._written, self._saver = self._on_disk(), ThreadPoolExecutor(1)
+        self._saver = ThreadPoolExecutor(1)
+        self._take_in(self._on_disk())
         self.now = self._new_round(run, Position(run.sheet, run.sheet))
         is_saved = isinstance(run, SavedRun)
         if not is_saved:
@@ -153,10 +154,16 @@ class Review:
     def _sheet(self) -> AnswerSheet:
         """The answers, as the user has them if they edited the file meanwhile."""
         if (found := self._on_disk()) != self._written:
-            sheet = self.run.sheet_with({}, read_answers(self._file)) if found else {}
-            self.now, self._written = replace(self.now, sheet=sheet), found
+            self.now = replace(self.now, sheet=self._take_in(found))
             self._history.clear()
         return self.now.sheet
+
+    def _take_in(self, content: bytes) -> AnswerSheet:
+        sheet = self.run.sheet_with({}, read_answers(self._file)) if content else {}
+        if content and content != as_csv(answers_table(sheet)):
+            keep_a_copy(self._file, "has been edited, and will be written anew")
+        self._written = content
+        return sheet
 
     def _on_disk(self) -> bytes:
         return self._file.read_bytes() if self._file.exists() else b""
