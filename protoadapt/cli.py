@@ -11,7 +11,7 @@ from typer import Argument, Context, Option
 import protoadapt
 from protoadapt.errors import InputError, as_program
 from protoadapt.features import DEFAULT_BACKBONE
-from protoadapt.messages import counted, some
+from protoadapt.messages import counted
 from protoadapt.methods import METHODS, UNKNOWN_NAME
 from protoadapt.run import DEFAULT_METHOD, MODEL_FOLDER, PREDICTIONS_FILE, REPORT_FILE
 
@@ -111,12 +111,10 @@ def adapt_command(
     options = _options(context, "sources", "target", "settings", "mlflow")
     run = protoadapt.adapt(sources or None, target, params=_params(settings or []), **options)
     run.save(out, overwrite)
-    summary = run.summary
-    _show_labels(run.predictions, summary.scores)
-    _show_groups(summary.groups)
-    if summary.absent_classes:
-        print(f"Absent from the target: {some(summary.absent_classes, 10)}.")
+    _show_labels(run.predictions, run.summary.scores)
+    _show_groups(run.summary.groups)
     print(f"Wrote {out / PREDICTIONS_FILE}, {out / REPORT_FILE} and {out / MODEL_FOLDER}.")
+    _show_verdict(run, out)
     if mlflow:
         log_command(out)
 
@@ -140,7 +138,9 @@ def review_command(
     from protoadapt.run.review.server import serve
 
     reviewed = serve(run, root, port, browser)
+    print(f"\nSaved {run}, with {counted(reviewed.summary.answered, 'answered image')}.")
     _show_labels(reviewed.predictions, reviewed.summary.scores)
+    _show_verdict(reviewed, run, is_reviewed=True)
 
 
 @app.command("predict")
@@ -174,6 +174,31 @@ def predict_command(
     write_file(out, as_csv(table))
     _show_labels(table, table_scores(table, saved.model.classes))
     print(f"Wrote {out}.")
+
+
+@app.command("export")
+def export_command(
+    run: RunFolder,
+    out: Annotated[Path, Option(help="The folder to write.")],
+    to: Annotated[str, Option(metavar="FORMAT", help="folders, huggingface or label-studio.")] = "folders",
+    min_confidence: Annotated[
+        float, Option(help="From 0 to 1. An image below it is left out, or for label-studio has no label.")
+    ] = 0,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier export at --out.")] = False,
+    root: Annotated[
+        Path | None, Option(help="Where the target's paths start, if it has moved or was a feature file.")
+    ] = None,
+) -> None:
+    """Copy the target's images with their labels, for training or for Label Studio.
+
+    A training set leaves out the images that are unknown.
+
+    \b
+    Example: protoadapt export run/ --to folders --out labelled/ --min-confidence 0.8
+    """
+    from protoadapt.run.saved import load_with_edits
+
+    load_with_edits(run, root).export(out, to, min_confidence, overwrite)
 
 
 @app.command("extract")
@@ -251,6 +276,18 @@ def _show_labels(table: Any, scores: dict[str, float]) -> None:
     print(f"Labelled {counted(count, 'image')}{share}.")
     if titled := [f"{title} {value:.1f}%" for title, value in score_titles(scores).items()]:
         print(f"Against their own labels: {', '.join(titled)}.")
+
+
+def _show_verdict(run: Any, folder: Path, is_reviewed: bool = False) -> None:
+    """The report has the reasons too."""
+    from protoadapt.run.verdict import EXPORT, REVIEW, verdict
+
+    found = verdict(run.summary, run.table)
+    if is_reviewed and found.command == REVIEW:
+        found = found._replace(advice="Review it again to go on, or take the labels away:", command=EXPORT)
+    print("", found.headline, *found.missing, found.advice, sep="\n")
+    if found.command:
+        print(f"  {found.command_for(folder)}")
 
 
 def _show_groups(groups: list[dict[str, Any]]) -> None:
