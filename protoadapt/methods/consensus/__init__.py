@@ -1,60 +1,29 @@
 """Adaptation that is not told which classes are shared. docs/consensus.md explains it on one page."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from copy import copy
+from collections.abc import Mapping
 from dataclasses import dataclass
 from math import inf
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
-from scipy.special import softmax
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_array
 
 from protoadapt.errors import InputError
-from protoadapt.methods import UNKNOWN
-from protoadapt.methods.base import FOR_ANSWERS, Adapter, Answers, Labelling
-from protoadapt.methods.consensus import format_1
-from protoadapt.methods.consensus.anchors import (
-    content_keys,
-    distinct_rows,
-    shuffled_by_content,
-    source_anchors,
-)
-from protoadapt.methods.consensus.answer_weights import ANSWER_WEIGHTS
-from protoadapt.methods.consensus.asking import by_worth_of_asking
-from protoadapt.methods.consensus.beliefs import believe
-from protoadapt.methods.consensus.discovery import (
-    NO_GROUP,
-    absent_classes,
-    candidate_classes,
-    grouping_directions,
-    unknown_row_groups,
-)
+from protoadapt.methods.base import FOR_ANSWERS, Answers
+from protoadapt.methods.consensus.anchors import distinct_rows, shuffled_by_content, source_anchors
+from protoadapt.methods.consensus.discovery import absent_classes, grouping_directions
 from protoadapt.methods.consensus.evidence import Signs, familiarity, row_signs
+from protoadapt.methods.consensus.follower import BINDINGS
 from protoadapt.methods.consensus.gate import Gate, Verdict, judge
+from protoadapt.methods.consensus.learner import Learner
 from protoadapt.methods.consensus.names import Naming, best_nouns, weigh_names
-from protoadapt.methods.consensus.places import COSINE_NOISE, Places, interpolated, looked_up
+from protoadapt.methods.consensus.places import COSINE_NOISE
 from protoadapt.methods.consensus.self_training import Labels, Matches, self_train
-from protoadapt.methods.consensus.space import (
-    Domains,
-    Graph,
-    group_means,
-    leading_axes,
-    nearest,
-    root_normalised,
-)
-from protoadapt.methods.consensus.spreading import KEPT_SIGNS, Groundwork, Replies, Spread, spread
+from protoadapt.methods.consensus.space import Domains, Graph, group_means, leading_axes, root_normalised
+from protoadapt.methods.consensus.spreading import KEPT_SIGNS
 from protoadapt.methods.consensus.weights import GATES
-from protoadapt.methods.prototypes import TINY, blocks, group_sums, unit
-
-# What answers replace. The fit's own are kept, as `first_...`.
-RENEWED = (
-    *("anchor_scores_", "anchor_verdicts_", "prototypes_", "bias_", "name_axes_", "openness_"),
-    *("absent_classes_", "unknown_groups_", "group_typicality_", "group_classes_", "group_nouns_"),
-)
-BINDINGS = ("bound_keys_", "bound_codes_")  # by which `predict` knows an answered image
+from protoadapt.methods.prototypes import group_sums, unit
 
 
 class Findings(NamedTuple):
@@ -74,7 +43,7 @@ class Findings(NamedTuple):
 
 
 @dataclass(eq=False, repr=False)
-class Consensus(Adapter):
+class Consensus(Learner):
     """Labels a target that may lack source classes and hold new ones.
 
     It adapts on a bounded sample of anchors, and labels every row from those.
@@ -117,10 +86,7 @@ class Consensus(Adapter):
         ['a', 'b']
     """
 
-    rejects = True
     uses_names = True
-    learns_from_answers = True
-    answer_weights = ANSWER_WEIGHTS  # the benchmarks put in others, fitted without the data that they score
 
     allow_unknown: bool = True
     clusterings: int = 16
@@ -244,19 +210,6 @@ class Consensus(Adapter):
             sums = group_sums(findings.target, self.unknown_groups_ + 1, count + 1)[1:]
             self.group_nouns_ = best_nouns(sums, naming.target, naming.noun_axes)
 
-    def _label_target(self, target: np.ndarray) -> np.ndarray:
-        """As `_classify`, but it keeps where each row lies. It gives the codes."""
-        kept, labellings = [], []
-        for block in blocks(len(target)):
-            places = self._place(target[block])
-            labellings.append(self._follow(places, self._name_matches(target[block]))[1])
-            kept.append(places.compact())
-        self.target_points_, self.target_closest_, self.target_cosines_, self.target_keys_ = map(
-            np.concatenate, zip(*kept, strict=True)
-        )
-        self._record(labelling := _joined(labellings))
-        return labelling[0]
-
     def _checked_texts(self, names: ArrayLike | None, nouns: ArrayLike | None) -> list[np.ndarray]:
         if (names is None) != (nouns is None):
             raise InputError("give name_vectors and noun_vectors together, or neither")
@@ -282,8 +235,8 @@ class Consensus(Adapter):
     def _keep_for_answers(self, findings: Findings, labels: Labels, verdict: Verdict) -> None:
         """Half precision is enough for all that is large."""
         self.anchor_rows_, self.may_reject_ = findings.anchors, findings.may_reject
-        self.plain_axes_ = np.linalg.solve(labels.metric, findings.metric)
-        self.plain_prototypes_ = unit(findings.domains.class_means @ findings.metric)
+        self.plain_axes_ = np.linalg.solve(labels.metric, findings.metric).astype(np.float32)
+        self.plain_prototypes_ = unit(findings.domains.class_means @ findings.metric).astype(np.float32)
         self.plain_closest_, self.plain_cosines_ = findings.graph.search
         matches = findings.matches.target
         self.anchor_names_ = (matches - matches.mean(axis=0)).astype(np.float16)
@@ -293,209 +246,3 @@ class Consensus(Adapter):
         if naming := findings.naming:
             self.anchor_features_ = naming.target.astype(np.float16)
             self.noun_axes_ = (naming.noun_axes / np.abs(naming.noun_axes).max()).astype(np.float16)
-
-    def _classify(self, rows: np.ndarray) -> Labelling:
-        return _joined(self._consult(rows[block])[1] for block in blocks(len(rows)))
-
-    def _class_scores(self, rows: np.ndarray) -> np.ndarray:
-        return self._consult(rows.astype(float))[0]  # in float32, the other rows change the rounding
-
-    def _embed(self, rows: np.ndarray) -> np.ndarray:
-        reduced = unit((root_normalised(rows) - self.mean_) @ self.axes_)
-        return unit((reduced - self.centre_) @ self.metric_)
-
-    def _place(self, rows: np.ndarray) -> Places:
-        points, count = self._embed(rows), min(1 + self.neighbours, len(self.anchors_))
-        return Places(points, *nearest(points, self.anchors_, count), content_keys(rows))
-
-    def _name_matches(self, rows: np.ndarray) -> np.ndarray | float:
-        return unit(rows) @ self.name_axes_ if self.name_axes_.any() else 0.0
-
-    def _consult(self, rows: np.ndarray) -> tuple[np.ndarray, Labelling]:
-        if not hasattr(self, "anchor_verdicts_"):
-            return format_1.consult(self, self._embed(rows))
-        return self._follow(self._place(rows), self._name_matches(rows))
-
-    def _follow(self, places: Places, name_matches: np.ndarray | float = 0.0) -> tuple[np.ndarray, Labelling]:
-        """Class scores and verdicts, from the anchors by inverse distance: an anchor gets its own back."""
-        closest, weights = places.closest, places.weights(self.sharpness)
-        to_classes = places.points @ self.prototypes_.T
-        own = to_classes + name_matches + self.bias_
-        own_weight = np.minimum(1, self.own_weight * (places.distances()[:, :1] / self.usual_distance_))
-        scores = own_weight * own + (1 - own_weight) * interpolated(self.anchor_scores_, closest, weights)
-        codes = scores.argmax(axis=1)
-
-        rejected, new, right = np.einsum("na,nav->vn", weights, self.anchor_verdicts_[closest])
-        agreement = (weights * (self.anchor_scores_.argmax(axis=1)[closest] == codes[:, None])).sum(axis=1)
-        is_stray = np.maximum(places.cosines[:, 0], to_classes.max(axis=1)) < self.stray_cut_
-        unknown = (rejected > 0.5) | is_stray
-        confidence = np.where(unknown, new, (1 - new) * right * agreement).clip(0, 1)
-        codes = np.where(unknown, UNKNOWN, codes)
-        if hasattr(self, "bound_keys_"):
-            bound, which = looked_up(places.keys, self.bound_keys_)
-            codes[bound], confidence[bound] = self.bound_codes_[which], 1
-            bound = bound[codes[bound] != UNKNOWN]
-            scores[bound, codes[bound]] = scores[bound].max(axis=1) + self.temperature
-        return scores, (codes, confidence)
-
-    def _places(self) -> Places:
-        check_is_fitted(self, "transduction_")
-        if not hasattr(self, "target_points_"):
-            raise InputError(
-                "this model was saved without its target, so it can take no answers; fit it again"
-            )
-        return Places(self.target_points_, self.target_closest_, self.target_cosines_, self.target_keys_)
-
-    def _group_unknowns(self, found: np.ndarray, directions: Callable[[], np.ndarray]) -> None:
-        """`directions` are the anchors', and are made only if some are rejected."""
-        places, unknown = self._places(), np.flatnonzero(found == UNKNOWN)
-        codes = found[self.anchor_rows_]
-        rejected = codes == UNKNOWN
-        of_rejected = candidate_classes(directions(), codes, self) if rejected.any() else codes[:0]
-        groups = unknown_row_groups(places, unknown, self.anchors_, rejected, of_rejected)
-        self.unknown_groups_ = np.full(len(found), NO_GROUP)
-        self.unknown_groups_[unknown] = groups
-
-        points = places.of(unknown).points
-        means = unit(group_sums(points, groups, groups.max(initial=NO_GROUP) + 1))
-        self.group_typicality_ = np.zeros(len(found), np.float32)
-        self.group_typicality_[unknown] = (1 + np.einsum("nd,nd->n", points, means[groups])) / 2
-        sources = getattr(self, "source_classes_", self.classes_)
-        prototypes = getattr(self, "first_prototypes_", self.prototypes_)
-        self.group_classes_ = sources[(means @ prototypes.T).argmax(axis=1)]
-        self.group_nouns_ = np.full(len(means), -1)
-
-    def questions(self, count: int, skip: Collection[int] = ()) -> np.ndarray:
-        """The unanswered rows of the target that are most worth answering next, and no copy of another."""
-        places, done = self._places(), np.array([*getattr(self, "answered_rows_", ()), *skip], int)
-        is_free = ~np.isin(places.keys, places.keys[done])
-        anchors = places.of(self.anchor_rows_)
-        graph = Graph(self.anchors_, self, (anchors.closest, anchors.cosines))
-        new = self.anchor_verdicts_[:, 1:2]
-        chances = np.hstack([(1 - new) * softmax(self.anchor_scores_ / self.temperature, axis=1), new])
-        rows, free = graph.smoothed_directions(self.anchors_), is_free[self.anchor_rows_]
-        asked = self.anchor_rows_[by_worth_of_asking(rows, chances, free, self.openness_, count, self)]
-        others = np.argsort(self.confidence_, kind="stable")
-        return places.without_copies(np.append(asked, others[is_free[others]]))[:count]
-
-    def labels_given(self, answers: Answers, rows: np.ndarray) -> np.ndarray:
-        """As `Adapter.labels_given`, but it labels no other row, and groups nothing."""
-        places = self._places()
-        if not answers:
-            return getattr(self, "first_labels_", self.transduction_)[rows]
-        pupil, answered, codes = self._pupil(answers)
-        pupil._teach(answered, codes)
-        rows = np.arange(len(places.keys))[rows]
-        found = pupil._follow(places.of(rows))[1][0]
-        own, which = looked_up(rows, answered)
-        found[own] = codes[which]  # copies may have been answered differently
-        return pupil.labels_of(found)
-
-    def signs_of(self, answers: Answers) -> Spread:
-        """What these answers say of the anchors, which `perf.fit_answers` learns from."""
-        pupil, rows, codes = self._pupil(answers)
-        return spread(pupil._groundwork(), pupil._replies(rows, codes), self)
-
-    def look_alikes(self, row: int, count: int) -> np.ndarray:
-        return self._places().most_like(row, count)
-
-    def likely_labels(self, row: int, count: int) -> np.ndarray:
-        scores = self._follow(self._places().of(np.array([row])))[0][0]
-        return self.classes_[np.lexsort((-scores, self.classes_ != self.transduction_[row]))[:count]]
-
-    def _learn(self, rows: np.ndarray, codes: np.ndarray) -> None:
-        places = self._places()
-        self._forget()
-        if not len(rows):
-            return
-        ground = self._teach(rows, codes)
-        found, confidence = _joined(self._follow(places.of(block))[1] for block in blocks(len(places.keys)))
-        found[rows] = codes
-        self._record((found, confidence))
-        absent = absent_classes(found, self.anchor_scores_, self.anchor_verdicts_[:, 1], self.temperature)
-        self.absent_classes_ = self.classes_[absent]
-        self._group_unknowns(found, lambda: ground.plain_graph.smoothed_directions(ground.plain))
-        if self.noun_axes_.size and len(self.group_nouns_):
-            # Each row's nearest anchor stands in for its features, which are not kept.
-            unknown, features = self.unknown_groups_ != NO_GROUP, self.anchor_features_.astype(np.float32)
-            pairs = self.unknown_groups_[unknown], places.closest[unknown, 0]
-            members = sparse.coo_array(
-                (np.ones(unknown.sum()), pairs), (len(self.group_nouns_), len(features))
-            )
-            self.group_nouns_ = best_nouns(members @ features, features, self.noun_axes_)
-
-    def _forget(self) -> None:
-        """Back to what the fit found, which is set aside the first time."""
-        state = vars(self)
-        for name in RENEWED:
-            state[name] = state.setdefault(f"first_{name}", state[name])
-        for name in BINDINGS:
-            state.pop(name, None)
-
-    def _pupil(self, answers: Answers) -> tuple[Self, np.ndarray, np.ndarray]:
-        """A copy with no answers but with their classes, and the arguments of `_learn`."""
-        pupil, (rows, labels) = copy(self), self._checked_answers(answers)
-        is_known = labels != self._unknown_label()
-        pupil.source_classes_ = getattr(self, "source_classes_", self.classes_)
-        pupil.classes_ = np.union1d(pupil.source_classes_, labels[is_known])
-        pupil._forget()
-        return pupil, rows, np.where(is_known, np.searchsorted(pupil.classes_, labels), UNKNOWN)
-
-    def _columns(self) -> np.ndarray:
-        """For each code, and last for UNKNOWN. Beliefs have the source's classes first, then named ones."""
-        order = np.argsort(~np.isin(self.classes_, self.source_classes_), kind="stable")
-        return np.append(np.argsort(order), len(order))
-
-    def _replies(self, rows: np.ndarray, codes: np.ndarray) -> Replies:
-        places, sources = self._places(), len(self.source_classes_)
-        firsts = np.unique(places.keys[rows], return_index=True)[1]
-        labels = self._columns()[codes[firsts]]
-        return Replies(places.of(rows[firsts]), labels, sources, len(self.classes_) - sources)
-
-    def _groundwork(self) -> Groundwork:
-        anchors = self._places().of(self.anchor_rows_)
-        plain = unit(self.anchors_ @ self.plain_axes_)
-        plain_graph = Graph(plain, self, (self.plain_closest_, self.plain_cosines_))
-        return Groundwork(
-            keys=anchors.keys,
-            points=self.anchors_,
-            plain=plain,
-            plain_prototypes=self.plain_prototypes_,
-            plain_graph=plain_graph,
-            graph=Graph(self.anchors_, self, (anchors.closest, anchors.cosines)),
-            scores=self.anchor_scores_,
-            name_matches=self.anchor_names_.astype(np.float32),
-            signs=dict(zip(KEPT_SIGNS, self.anchor_signs_, strict=True))
-            | {"right": self.anchor_verdicts_[:, 2]},
-            chances=self.case_chances_,
-            new_if=np.pad(self.anchor_new_if_.T, ((0, 0), (1, 0))),
-            may_reject=self.may_reject_,
-        )
-
-    def _teach(self, rows: np.ndarray, codes: np.ndarray) -> Groundwork:
-        """Renews all that labels a row."""
-        ground, replies, columns = self._groundwork(), self._replies(rows, codes), self._columns()[:-1]
-        signs = spread(ground, replies, self)
-        beliefs = believe(signs, self.answer_weights, self.may_reject_)
-        scores, rejected, chances = beliefs.bound(ground.keys, replies)
-        self.bound_keys_ = replies.places.keys
-        self.bound_codes_ = np.append(np.argsort(columns), UNKNOWN)[replies.labels]
-        self.openness_ = (
-            1.0 if (replies.labels >= replies.sources).any() else min(self.openness_, signs.openness)
-        )
-
-        new, chances = chances[:, -1], chances[:, :-1]
-        right = chances[np.arange(len(new)), scores.argmax(axis=1)] / np.maximum(1 - new, TINY)
-        self.anchor_scores_ = self.temperature * scores[:, columns]
-        self.anchor_verdicts_ = np.stack([rejected, new, right], 1, dtype=np.float32).clip(0, 1)
-
-        sums = chances.T**2 @ self.anchors_
-        sums[: replies.sources] += 3 * self.prototypes_
-        self.prototypes_, self.bias_ = unit(sums)[columns], np.zeros(len(columns), np.float32)
-        self.name_axes_ = np.zeros((self.n_features_in_, len(columns)), np.float32)
-        return ground
-
-
-def _joined(parts: Iterable[Labelling]) -> Labelling:
-    codes, confidence = zip(*parts, strict=True)
-    return np.concatenate(codes), np.concatenate(confidence)

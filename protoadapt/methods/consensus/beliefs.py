@@ -34,7 +34,7 @@ class Beliefs(NamedTuple):
 
 
 def weighted(signs: Signs, weights: Mapping[str, float]) -> np.ndarray:
-    return np.sum([np.float32(weight) * signs[name] for name, weight in weights.items()], axis=0)
+    return np.asarray(sum(np.float32(weight) * signs[name] for name, weight in weights.items()))
 
 
 def class_odds(spread: Spread, weights: Gate) -> np.ndarray:
@@ -72,7 +72,7 @@ def believe(spread: Spread, weights: Gate, may_reject: bool) -> Beliefs:
     chances = np.exp(np.hstack([log_known + odds, log_new + kinds]))
 
     # Whether a row is new is settled first, so that doubt between two new kinds does not make it known.
-    worth = worth_of_unknown(new, spread.openness)
+    worth = worth_of_unknown(new, spread.wary_openness)
     rejected = (kinds.argmax(axis=1) == kinds.shape[1] - 1) & (
         worth * new > (1 - new) * np.exp(odds.max(axis=1))
     )

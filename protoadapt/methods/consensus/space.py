@@ -1,7 +1,7 @@
 """The space in which rows are compared: a joint PCA, whitening, and a graph of neighbours."""
 
 from math import isqrt
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,7 @@ from protoadapt.methods.prototypes import TINY, blocks, group_sums, lengths, pri
 SEARCH_ROWS = 512
 
 
-class Settings(Protocol):
+class Settings:
     """The params of `Consensus` that its steps read."""
 
     clusterings: int

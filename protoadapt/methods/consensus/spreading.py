@@ -12,7 +12,6 @@ from protoadapt.methods.prototypes import TINY, unit
 
 KEPT_SIGNS = ("core", "name lead")  # of the gate's
 MOST_TEACHERS = 512  # a regression is cubic in them
-WIDEST_NAME_GAP = 0.5  # however well a name fits, answers can overrule it
 RIVALS = 3
 SLIPS = 0.005  # the share of answers that are taken to be wrong about being new
 
@@ -22,12 +21,15 @@ class Groundwork(NamedTuple):
 
     keys: np.ndarray  # (n,)
     points: np.ndarray  # (n, d) unit, in the learnt space
+    graph: Graph  # in that space
     plain: np.ndarray  # (n, d) unit
-    plain_prototypes: np.ndarray  # (K, d) unit
     plain_graph: Graph
-    graph: Graph  # in the learnt space
-    scores: np.ndarray  # (n, K)
-    name_matches: np.ndarray  # (n, K)
+    plain_prototypes: np.ndarray  # (K, d) unit
+    smooth: np.ndarray  # (n, d) the plain rows, averaged with their neighbours
+    clusters: np.ndarray  # (n, d) and with all that lie far around
+    fitted: np.ndarray  # (n, K) the probability of each class, for a row that is not new
+    source_matches: np.ndarray  # (n, K) cosines
+    name_gaps: np.ndarray  # (n, K) from 0, for the name that fits best, down to -1
     signs: Signs  # (n,) each
     chances: np.ndarray  # (3,) that nothing is new, a few rows are, and many are
     new_if: np.ndarray  # (n, 3) the probability of being new, in each of those cases
@@ -52,7 +54,8 @@ class Spread(NamedTuple):
     by_row: Signs  # (n,) each
     by_name: Signs  # (n, named classes + 1) each; the last column is for no name
     near_new: np.ndarray  # (n,) marks the anchors around an answer that says "new"
-    openness: float  # allowing for a wrong answer
+    openness: float  # the gate's, in the light of the answers
+    wary_openness: float  # the same, had the gate been less sure
 
 
 class Likeness(NamedTuple):
@@ -88,19 +91,22 @@ def one_hot(columns: np.ndarray, width: int) -> np.ndarray:
 
 
 def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
-    teachers, graph = _teachers(ground, replies), ground.plain_graph
+    teachers, graph = _teachers(replies.labels), ground.plain_graph
     at, told = replies.places.of(teachers), replies.pooled(teachers)
     near = at.closest, at.weights(settings.sharpness)
 
-    chances = _chances_of_cases(ground.chances, interpolated(ground.new_if, *near), told[:, -1] > 0)
+    # Bayes's rule. The gate can be too sure of a strange target, so the labels never take it at its word.
+    evidence = _log_likelihoods(interpolated(ground.new_if, *near), told[:, -1] > 0)
+    bare, chances = (softmax(np.log(ground.chances + doubt) + evidence) for doubt in (TINY, 0.01))
     new = (ground.new_if @ chances * (ground.may_reject or told[:, -1].any())).astype(np.float32)[:, None]
-    prior = np.hstack([(1 - new) * np.exp(among_rivals(ground.scores / (0.75 * settings.temperature))), new])
+    prior = np.hstack([(1 - new) * ground.fitted, new])
     errors = told - interpolated(prior, *near)
 
     # Rows are alike as images, and by the clusters that they lie in. One answer says less of a whole cluster.
-    smooth, clusters = graph.smoothed_directions(ground.plain), unit(graph.far_around(ground.plain))
     by_image = Likeness.of(ground.points, at.points, settings.answer_reach)
-    by_cluster = Likeness.of(clusters, unit(interpolated(clusters, *near)), 0.4 * settings.answer_reach)
+    by_cluster = Likeness.of(
+        ground.clusters, unit(interpolated(ground.clusters, *near)), 0.4 * settings.answer_reach
+    )
     by_both = Likeness(*((one + other) / 2 for one, other in zip(by_image, by_cluster, strict=True)))
     noise, cluster_noise = settings.answer_noise, 5 * settings.answer_noise
 
@@ -118,10 +124,9 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
     # Large only where several answers agree against the fit. The source and the names then count for less.
     dissent = surprise * surprise * surprise
     faith = 1 - dissent.max(axis=1, keepdims=True).clip(0, 1)
-    name_gaps = ground.name_matches - ground.name_matches.max(axis=1, keepdims=True)
     by_class = {
-        "source match": _with_new(faith * (smooth @ ground.plain_prototypes.T)),
-        "name match": _with_new(faith * np.tanh(name_gaps / WIDEST_NAME_GAP)),
+        "source match": _with_new(faith * ground.source_matches),
+        "name match": _with_new(faith * ground.name_gaps),
         "target match": to_means,
         "cluster match": graph.averaging @ to_means,
         "answers": by_image.regressed(told, noise),
@@ -146,25 +151,25 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
         "new elsewhere": new_met * (1 - new_nearby),
     }
     by_name = (
-        _name_signs(graph, smooth, by_image.regressed(names, noise), in_cluster) if replies.named else {}
+        _name_signs(graph, ground.smooth, by_image.regressed(names, noise), in_cluster)
+        if replies.named
+        else {}
     )
-    return Spread(by_class, by_row, by_name, new_nearby > 0.1, float(1 - chances[0]))
+    return Spread(
+        by_class, by_row, by_name, new_nearby > 0.1, float(bare[1:].sum()), float(chances[1:].sum())
+    )
 
 
-def _teachers(ground: Groundwork, replies: Replies) -> np.ndarray:
-    """Each kind of answer takes its turn, so that a whole group does not crowd out a lone correction."""
-    guesses = ground.scores.argmax(axis=1)[replies.places.closest[:, 0]]
-    kinds = replies.labels * replies.sources + guesses
-    order = np.argsort(kinds, kind="stable")
-    turns = np.arange(len(order)) - np.searchsorted(kinds[order], kinds[order])
-    _, one_of_each = np.unique(replies.labels, return_index=True)
-    return np.union1d(order[np.argsort(turns, kind="stable")[:MOST_TEACHERS]], one_of_each)
+def _teachers(labels: np.ndarray) -> np.ndarray:
+    """The labels take turns, so that a whole group does not crowd out a lone correction."""
+    order = np.argsort(labels, kind="stable")
+    turns = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+    return order[np.argsort(turns, kind="stable")[: max(MOST_TEACHERS, (turns == 0).sum())]]
 
 
-def _chances_of_cases(chances: np.ndarray, new_if: np.ndarray, is_new: np.ndarray) -> np.ndarray:
-    """Bayes's rule, for nothing, a few rows or many being new."""
-    likelihoods = SLIPS + (1 - 2 * SLIPS) * np.where(is_new[:, None], new_if, 1 - new_if)
-    return softmax(np.log(chances + 0.01) + np.log(likelihoods).sum(axis=0))
+def _log_likelihoods(new_if: np.ndarray, is_new: np.ndarray) -> np.ndarray:
+    """(3,) of the answers, if nothing is new, if a few rows are, and if many are."""
+    return np.log(SLIPS + (1 - 2 * SLIPS) * np.where(is_new[:, None], new_if, 1 - new_if)).sum(axis=0)
 
 
 def _with_new(values: np.ndarray) -> np.ndarray:
