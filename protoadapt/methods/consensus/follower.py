@@ -119,7 +119,7 @@ class Follower(Adapter, Settings):
     def _group_unknowns(
         self, found: np.ndarray, directions: Callable[[], np.ndarray], most: float = inf
     ) -> None:
-        """`directions` are the anchors', made only if any is rejected. The `most` first of those shape groups."""
+        """`directions` gives the anchors', if any is rejected. At `most` so many shape the groups."""
         places, unknown = self._places(), np.flatnonzero(found == UNKNOWN)
         codes = found[self.anchor_rows_]
         rejected = (codes == UNKNOWN) & (np.cumsum(codes == UNKNOWN) <= most)  # the order is random
