@@ -3,6 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
+from statistics import median
 from typing import Any, cast
 from unittest.mock import patch
 
@@ -35,7 +36,7 @@ def files_of(sample: Subset) -> list[str]:
     return [sample.dataset.samples[number][0] for number in sample.indices]  # type: ignore[attr-defined]
 
 
-def plain_rate(sample: Subset, device: str = "cpu", workers: int = 0) -> float:
+def plain_rate(sample: Subset, device: str = "cpu", workers: int = 0, passes: int = 1) -> float:
     network = timm.create_model(TIMM_NAMES["resnet50"], pretrained=True, num_classes=0).eval().to(device)
     loader = DataLoader(
         sample,
@@ -49,13 +50,15 @@ def plain_rate(sample: Subset, device: str = "cpu", workers: int = 0) -> float:
             pass
     with torch.no_grad():
         network(torch.zeros(32, 3, 224, 224, device=device))
-        return len(sample) / seconds(lambda: [network(images.to(device)).cpu() for images, _ in loader])
+        return len(sample) / median(
+            seconds(lambda: [network(images.to(device)).cpu() for images, _ in loader]) for _ in range(passes)
+        )
 
 
 def our_rate(files: list[str], recipe: Recipe, device: str = "cpu") -> float:
     with tempfile.TemporaryDirectory() as store, patch.dict(os.environ, PROTOADAPT_CACHE=store):
         extractor = Extractor(recipe, Workers(device=device))
-        extractor.extract(Samples.of_files(Path(), files[:1]))  # the same warm-up as the plain loop gets
+        extractor.extract(Samples.of_files(Path(), files[:1]))  # loads the backbone, which is not compared
         return (len(files) - 1) / seconds(lambda: extractor.extract(Samples.of_files(Path(), files[1:])))
 
 

@@ -41,6 +41,8 @@ from protoadapt.parallel import Workers
 from protoadapt.scores import score
 
 PARTS = ["extraction", "training", "scores"]
+PASSES = 3  # over the images, of which the median counts
+HARD_TASKS_FIRST = ["A-W", "D-A", "W-A", "A-D", "D-W", "W-D"]  # since time may run out
 
 
 def compare_extraction(device: str, every: int) -> None:
@@ -54,8 +56,12 @@ def compare_extraction(device: str, every: int) -> None:
         axis=1
     )
     print(f"  lowest cosine to fp32 CPU features, of {len(few)}: {cosines.min():.5f} (target 0.999)")
-    plain, ours = plain_rate(sample, device, cpu_count()), our_rate(files_of(sample), recipe, device)
+    plain = plain_rate(sample, device, cpu_count(), PASSES)
+    # Each pass has an empty store. Only the first starts the decoders, which the plain loop is spared.
+    first, *later = (our_rate(files_of(sample), recipe, device) for _ in range(1 + PASSES))
+    ours = np.median(later)
     print(f"  extraction: {ours:.0f} images/s, DataLoader {plain:.0f}: {ours / plain:.1f}x (target 2x)")
+    print(f"  our first pass: {first:.0f} images/s; the others: {min(later):.0f} to {max(later):.0f}")
 
 
 def plain_steps(task: Task, setup: Tuning, steps: int) -> Iterator[None]:
@@ -170,7 +176,7 @@ def main() -> None:
     office, recipe = catalogue()["office31"], Recipe("resnet50", image_size=32 if options.quick else 224)
     table = Extractor(recipe, Workers(1, options.device)).extract(obtain(office))
     tasks = office.split_tasks(table, office.splits[options.setting])
-    tasks.sort(key=lambda task: task.name != "A-W")
+    tasks.sort(key=lambda task: HARD_TASKS_FIRST.index(task.name))
     setup = Tuning(
         recipe, {"backbone_rate": 0.001, "last_blocks": 0, "compile": on_gpu}, device=options.device
     )
