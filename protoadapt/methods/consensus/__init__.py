@@ -138,7 +138,7 @@ class Consensus(Learner):
         source, codes, target = self.checked_inputs(X, y, X_target)
         self.conclude(self.examine(source, codes, target, name_vectors, noun_vectors), GATES)
         if answers:
-            vars(self).update(vars(self.answer(answers)))
+            self.__dict__.update(vars(self.answer(answers)))
         return self
 
     def examine(
@@ -182,7 +182,7 @@ class Consensus(Learner):
     def conclude(self, findings: Findings, gates: Mapping[str, Gate]) -> None:
         """The second half of `fit`."""
         for name in (*FOR_ANSWERS, *BINDINGS):  # of an earlier fit
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         verdict = judge(findings.signs, gates[findings.kind], findings.may_reject)
         labels, known = findings.labels, ~verdict.rejected
         if verdict.many_are_new and known.any():

@@ -12,7 +12,7 @@ SKETCH_WIDTH = 128  # copies are sought in a random projection, which keeps dist
 
 def shuffled_by_content(rows: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """Row numbers, in the order of a seeded hash of each row."""
-    odd = random.integers(2**32, size=rows.shape[1], dtype=np.uint32) | 1
+    odd = np.asarray(random.integers(2**32, size=rows.shape[1], dtype=np.uint32)) | 1
     return np.argsort(_hashed(rows, odd), kind="stable")
 
 

@@ -26,9 +26,8 @@ def by_worth_of_asking(
     stakes = chances.copy()
     stakes[:, -1] *= worth_of_unknown(chances[:, -1], openness)
     sizes = chances[:, :-1].sum(axis=0)
-    stakes[:, :-1] *= np.sqrt(
-        (sizes @ sizes / (sizes.sum() + TINY) + 3) / (sizes + 3)
-    )  # a small class counts too
+    usual = sizes @ sizes / (sizes.sum() + TINY)
+    stakes[:, :-1] *= np.sqrt((usual + 3) / (sizes + 3))  # so that a small class counts too
     doubt, roots = stakes.sum(axis=1) - stakes.max(axis=1), np.sqrt(chances)
 
     def settled(asked: slice | list[int], others: slice) -> np.ndarray:

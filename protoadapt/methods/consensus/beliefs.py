@@ -44,10 +44,8 @@ def class_odds(spread: Spread, weights: Gate) -> np.ndarray:
 
 def newness_signs(spread: Spread, odds: np.ndarray) -> Signs:
     """Those of the row, and of the class that it would else have."""
-    shares, own = (
-        np.exp(odds),
-        {"belief": spread.by_class["belief"][:, -1], "base": np.ones(len(odds), np.float32)},
-    )
+    shares = np.exp(odds)
+    own = {"belief": spread.by_class["belief"][:, -1], "base": np.ones(len(odds), np.float32)}
     of_class = {
         f"class's {name}": np.einsum("nk,nk->n", shares, values[:, :-1])
         for name, values in spread.by_class.items()
@@ -73,8 +71,7 @@ def believe(spread: Spread, weights: Gate, may_reject: bool) -> Beliefs:
 
     # Whether a row is new is settled first, so that doubt between two new kinds does not make it known.
     worth = worth_of_unknown(new, spread.wary_openness)
-    rejected = (kinds.argmax(axis=1) == kinds.shape[1] - 1) & (
-        worth * new > (1 - new) * np.exp(odds.max(axis=1))
-    )
+    has_no_name = kinds.argmax(axis=1) == kinds.shape[1] - 1
+    rejected = has_no_name & (worth * new > (1 - new) * np.exp(odds.max(axis=1)))
     named = log_new + np.log(min(worth, 1)) + (kinds - kinds.max(axis=1, keepdims=True))[:, :-1]
     return Beliefs(np.hstack([log_known + odds, named]).astype(np.float32), rejected, chances)

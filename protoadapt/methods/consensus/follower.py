@@ -135,7 +135,7 @@ class Follower(Adapter, Settings):
         means = unit(group_sums(points, groups, groups.max(initial=NO_GROUP) + 1))
         self.group_typicality_ = np.zeros(len(found), np.float32)
         self.group_typicality_[unknown] = (1 + np.einsum("nd,nd->n", points, means[groups])) / 2
-        sources = getattr(self, "source_classes_", self.classes_)
+        sources = np.asarray(getattr(self, "source_classes_", self.classes_))
         prototypes = getattr(self, "first_prototypes_", self.prototypes_)
         self.group_classes_ = sources[(means @ prototypes.T).argmax(axis=1)]
         self.group_nouns_ = np.full(len(means), -1)

@@ -127,7 +127,7 @@ class Learner(Follower):
 
     def _forget(self) -> None:
         """Back to what the fit found, which is set aside the first time."""
-        state = vars(self)
+        state = self.__dict__
         for name in RENEWED:
             state[name] = state.setdefault(f"first_{name}", state[name])
         for name in BINDINGS:

@@ -150,13 +150,11 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
         "new here": new_met * new_nearby,
         "new elsewhere": new_met * (1 - new_nearby),
     }
-    by_name = (
-        _name_signs(graph, ground.smooth, by_image.regressed(names, noise), in_cluster)
-        if replies.named
-        else {}
-    )
+    by_name = Signs()
+    if replies.named:
+        by_name = _name_signs(graph, ground.smooth, by_image.regressed(names, noise), in_cluster)
     return Spread(
-        by_class, by_row, by_name, new_nearby > 0.1, float(bare[1:].sum()), float(chances[1:].sum())
+        by_class, by_row, by_name, new_nearby > 0.1, *(float(each[1:].sum()) for each in (bare, chances))
     )
 
 
