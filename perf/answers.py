@@ -38,14 +38,15 @@ class Plan(NamedTuple):
     rounds: tuple[int, ...]  # the number of answers in each
     chosen: bool = True  # or else the rows are drawn at random
     wrong: float = 0
+    repeats: int = 1  # if chance has a part
 
 
 PLANS = {
     "no answers": Plan(()),
     "10 chosen": Plan((10,)),
     "20 chosen": Plan((10, 10)),
-    "20 chosen, 2 wrong": Plan((10, 10), wrong=0.1),
-    "20 random": Plan((20,), chosen=False),
+    "20 chosen, 2 wrong": Plan((10, 10), wrong=0.1, repeats=3),
+    "20 random": Plan((20,), chosen=False, repeats=5),
     "50 chosen": Plan((10,) * 5),
 }
 
@@ -67,11 +68,11 @@ def taught_by(plan: Plan, model: Consensus, user: Respondent) -> tuple[Consensus
 
 
 def plan_scores(model: Consensus, case: Case, random: np.random.Generator) -> dict[str, float]:
-    found = {}
-    for title, plan in PLANS.items():
+    def once(plan: Plan) -> float:
         taught, is_left = taught_by(plan, model, Respondent(case.truth, model.classes_, random, plan.wrong))
-        found[title] = score_of(case.only(target=is_left), taught.transduction_[is_left])
-    return found
+        return score_of(case.only(target=is_left), taught.transduction_[is_left])
+
+    return {title: float(np.mean([once(plan) for _ in range(plan.repeats)])) for title, plan in PLANS.items()}
 
 
 def naming_scores(model: Consensus, case: Case, random: np.random.Generator) -> dict[str, float]:

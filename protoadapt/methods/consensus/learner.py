@@ -194,7 +194,7 @@ class Learner(Follower):
         scores, rejected, chances = beliefs.bound(ground.keys, replies)
         self.bound_keys_ = replies.places.keys
         self.bound_codes_ = np.append(np.argsort(columns), UNKNOWN)[replies.labels]
-        self.openness_ = 1.0 if (replies.labels >= replies.sources).any() else signs.openness
+        self.openness_ = signs.openness
 
         new, chances = chances[:, -1], chances[:, :-1]
         right = chances[np.arange(len(new)), scores.argmax(axis=1)] / np.maximum(1 - new, TINY)

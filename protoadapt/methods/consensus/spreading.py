@@ -54,7 +54,7 @@ class Spread(NamedTuple):
     by_row: Signs  # (n,) each
     by_name: Signs  # (n, named classes + 1) each; the last column is for no name
     near_new: np.ndarray  # (n,) marks the anchors around an answer that says "new"
-    openness: float  # the gate's, in the light of the answers
+    openness: float  # the gate's, in the light of the answers; 1 if any says "new"
     wary_openness: float  # the same, had the gate been less sure
 
 
@@ -153,9 +153,8 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
     by_name = Signs()
     if replies.named:
         by_name = _name_signs(graph, ground.smooth, by_image.regressed(names, noise), in_cluster)
-    return Spread(
-        by_class, by_row, by_name, new_nearby > 0.1, *(float(each[1:].sum()) for each in (bare, chances))
-    )
+    openness = (1.0 if told[:, -1].any() else float(each[1:].sum()) for each in (bare, chances))
+    return Spread(by_class, by_row, by_name, new_nearby > 0.1, *openness)
 
 
 def _teachers(labels: np.ndarray) -> np.ndarray:
