@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.base import clone
 
 from perf.cases import Case
 from perf.common import print_heading, seconds
@@ -129,7 +130,8 @@ def show_tasks(options: argparse.Namespace) -> None:
 
 
 def one_round(model: Consensus, answers: dict[int, int]) -> None:
-    model.answer(answers).questions(10)
+    """From the saved state, so that nothing is left over from an earlier round."""
+    clone(model).restore(model.fitted_state()).answer(answers).questions(10)
 
 
 def round_times(size: int, classes: int, width: int) -> dict[str, float]:
