@@ -135,6 +135,11 @@ def test_answers_move_a_cluster_that_passed_for_a_look_alike() -> None:
         assert 2 in model.answer(dict.fromkeys(rows, label)).absent_classes_
 
 
+def test_a_group_put_in_a_class_leaves_the_other_groups_unknown(easy: Consensus) -> None:
+    taught = easy.answer(dict.fromkeys(np.flatnonzero(TRUTH == 10), 6))
+    assert np.array_equal(taught.transduction_, np.where(TRUTH == 10, 6, KNOWN_OR_NOT))
+
+
 def test_one_wrong_answer_is_outvoted(easy: Consensus) -> None:
     rows = np.flatnonzero(TRUTH == 1)
     taught = easy.answer(truly(rows[:3]) | {rows[3]: 4})

@@ -95,13 +95,6 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
     at, told = replies.places.of(teachers), replies.pooled(teachers)
     near = at.closest, at.weights(settings.sharpness)
 
-    # Bayes's rule. The gate can be too sure of a strange target, so the labels never take it at its word.
-    evidence = _log_likelihoods(interpolated(ground.new_if, *near), told[:, -1] > 0)
-    bare, chances = (softmax(np.log(ground.chances + doubt) + evidence) for doubt in (TINY, 0.01))
-    new = (ground.new_if @ chances * (ground.may_reject or told[:, -1].any())).astype(np.float32)[:, None]
-    prior = np.hstack([(1 - new) * ground.fitted, new])
-    errors = told - interpolated(prior, *near)
-
     # Rows are alike as images, and by the clusters that they lie in. One answer says less of a whole cluster.
     by_image = Likeness.of(ground.points, at.points, settings.answer_reach)
     by_cluster = Likeness.of(
@@ -109,6 +102,15 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
     )
     by_both = Likeness(*((one + other) / 2 for one, other in zip(by_image, by_cluster, strict=True)))
     noise, cluster_noise = settings.answer_noise, 5 * settings.answer_noise
+
+    # Bayes's rule. The gate can be too sure of a strange target, so the labels never take it at its word.
+    # Like answers in one cluster count as one, or a whole group would settle the matter for all the others.
+    repeats = (by_cluster.among * (told @ told.T)).sum(axis=1).clip(1)
+    evidence = (1 / repeats) @ _log_likelihoods(interpolated(ground.new_if, *near), told[:, -1] > 0)
+    bare, chances = (softmax(np.log(ground.chances + doubt) + evidence) for doubt in (TINY, 0.01))
+    new = (ground.new_if @ chances * (ground.may_reject or told[:, -1].any())).astype(np.float32)[:, None]
+    prior = np.hstack([(1 - new) * ground.fitted, new])
+    errors = told - interpolated(prior, *near)
 
     # The fit's probabilities, corrected by how wrong they were at the answers nearby.
     mended = (prior + by_both.regressed(errors, noise)).clip(0, 1) + 1e-3 / replies.sources
@@ -165,8 +167,8 @@ def _teachers(labels: np.ndarray) -> np.ndarray:
 
 
 def _log_likelihoods(new_if: np.ndarray, is_new: np.ndarray) -> np.ndarray:
-    """(3,) of the answers, if nothing is new, if a few rows are, and if many are."""
-    return np.log(SLIPS + (1 - 2 * SLIPS) * np.where(is_new[:, None], new_if, 1 - new_if)).sum(axis=0)
+    """(m, 3) of each answer, if nothing is new, if a few rows are, and if many are."""
+    return np.log(SLIPS + (1 - 2 * SLIPS) * np.where(is_new[:, None], new_if, 1 - new_if))
 
 
 def _with_new(values: np.ndarray) -> np.ndarray:
