@@ -15,11 +15,11 @@ import numpy as np
 from perf.cases import Case
 from perf.held_out import fitted_with
 from perf.suite import print_figures, table_of_tasks
-from protoadapt.data.answers import Answer, labels_by_row
+from protoadapt.data.answers import Answer, AnswerSheet, labels_by_row
 from protoadapt.features import DEFAULT_BACKBONE
 from protoadapt.methods import UNKNOWN_NAME
 from protoadapt.methods.consensus.gate import Gate
-from protoadapt.run.trust import estimate_accuracy, random_rows
+from protoadapt.run.trust import estimate_accuracy, next_draws, random_order, with_ways
 
 PLANS = {"30 random": (0, 30), "10 random": (0, 10), "20 chosen, then 30 random": (20, 30)}
 
@@ -29,11 +29,16 @@ def held_intervals(gates: Mapping[str, Gate], case: Case) -> dict[str, float]:
     case = case.only(target=np.random.default_rng(crc32(case.target.tobytes())).permutation(len(case.truth)))
     first, truth = fitted_with(gates, case), np.where(case.is_new, UNKNOWN_NAME, case.truth)
     paths, found = list(map(str, range(len(truth)))), {}
+    order = random_order(paths)
+
+    def answered(sheet: AnswerSheet, asked: list[str]) -> AnswerSheet:
+        return with_ways(order, sheet | {path: Answer(truth[int(path)]) for path in asked})
+
     for plan, (chosen, drawn) in PLANS.items():
-        sheet = {paths[row]: Answer(truth[row]) for row in first.questions(chosen)}
-        sheet |= {paths[row]: Answer(truth[row]) for row in random_rows(paths, sheet, drawn)}
+        sheet = answered({}, [paths[row] for row in first.questions(chosen)])
+        sheet = answered(sheet, next_draws(order, sheet, drawn))
         model = first.answer(given := labels_by_row(sheet, paths))
-        if accuracy := estimate_accuracy(model, paths, sheet):
+        if accuracy := estimate_accuracy(model, paths, order, sheet):
             true = 100 * np.delete(model.transduction_ == truth, list(given)).mean()
             found[f"{plan}: holds it"] = 100 * float(accuracy["low"] <= true <= accuracy["high"])
             found[f"{plan}: width"] = accuracy["high"] - accuracy["low"]

@@ -282,9 +282,20 @@ def test_only_random_answers_count_towards_the_estimate(noisy):
     wrong = noisy.predictions.query("label != true_label")["path"]
     assert len(wrong) > 60 and noisy.answer(truly(wrong)).summary.accuracy is None
     assert noisy.answer(truly(noisy.questions(30))).summary.accuracy is None
-    first, *drawn = noisy.questions(11, random=True)
-    assert noisy.answer(truly(drawn)).questions(1, random=True) == [first]
-    assert noisy.answer(truly(drawn) | {first: None}).summary.accuracy["answers"] == 10
+    first, second, *drawn = noisy.questions(12, random=True)
+    chosen = noisy.answer(truly([second]))  # before its turn
+    assert chosen.questions(11, random=True) == [first, *drawn]
+    run = chosen.answer(truly(drawn) | {first: None}).answer({second: "cat", drawn[0]: "cat"})
+    assert run.summary.accuracy["answers"] == 10
+    run.save("run")
+    again = protoadapt.adapt("s.npz", "t.npz", allow_unknown=False, answers="run/answers.csv")
+    assert again.summary.accuracy == run.summary.accuracy
+
+
+def test_a_new_fit_forgets_the_answers():
+    (source, labels), target = blobs("ab"), blobs("ab", seed=1)[0]
+    taught = protoadapt.NCP().fit(source, labels, target).answer({0: "c"})
+    assert taught.fit(source, labels, target[12:]).answer({}).transduction_.tolist() == ["b"] * 12
 
 
 def test_an_unknown_that_is_named_later_was_no_mistake(run):

@@ -27,13 +27,13 @@ from protoadapt.errors import InputError
 from protoadapt.messages import counted, note, some
 
 ANSWERED, ORIGINAL_LABEL = "answered", "original_label"  # columns of the predictions
-BY_IMAGE, BY_GROUP = "image", "group"
+WAYS = BY_IMAGE, BY_DRAW, BY_GROUP = "image", "random", "group"
 MAX_NAME_LETTERS = 500
 
 
 class Answer(NamedTuple):
     label: str  # empty for an image that was skipped
-    way: str = BY_IMAGE
+    way: str = ""  # one of WAYS, once a run has taken it
 
 
 class Entry(NamedTuple):
@@ -87,7 +87,8 @@ def with_answers(
     found: dict[str, Entry] = {}
     for entry in entries:
         path = paths.find(entry)
-        entry = entry._replace(answer=entry.answer._replace(label=spelling.of(entry)))
+        own_way = earlier[path].way if path in earlier and earlier[path].way != BY_GROUP else ""
+        entry = entry._replace(answer=Answer(spelling.of(entry), entry.answer.way or own_way))
         if (other := found.setdefault(path, entry)).answer.label != entry.answer.label:
             raise InputError(
                 f"{entry.place} says that {path} is {entry.answer.label!r}, but {other.place} says "
@@ -141,9 +142,9 @@ def _table_entries(
             for each in columns
         )
         if is_predictions and label != original:
-            yield Entry(place, path, Answer(label))
+            yield Entry(place, path, Answer(label, BY_DRAW if way == BY_DRAW else BY_IMAGE))
         elif not changed_only and (way or not is_predictions):
-            yield Entry(place, path, Answer(label, BY_GROUP if way == BY_GROUP else BY_IMAGE))
+            yield Entry(place, path, Answer(label, way if way in WAYS else ""))
 
 
 class _Paths:

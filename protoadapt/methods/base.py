@@ -224,6 +224,8 @@ class Adapter(ClassifierMixin, BaseEstimator):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The source, its class codes and the target, which is the source itself if they are equal."""
         self.check_params()
+        for name in FOR_ANSWERS:  # of an earlier fit
+            self.__dict__.pop(name, None)
         if isinstance(X, Sized) and isinstance(X_target, Sized):
             self.check_size(len(X), len(X_target))
         source, labels = validate_data(self, X, y, dtype=np.float32)

@@ -30,6 +30,7 @@ from protoadapt.run.model import Model
 from protoadapt.run.result import Run, index_of
 from protoadapt.run.scene import Scene
 from protoadapt.run.summary import premises_of
+from protoadapt.run.trust import with_ways
 
 if TYPE_CHECKING:
     from torch import nn
@@ -106,7 +107,7 @@ def adapt(
     )
     inputs = [*(Path(part.name) for part in given.sources + given.targets), *filter(None, [chosen.weights])]
     run = Run(model, scene, {}, inputs, index_of(target, len(task.target)))
-    run = run.having(sheet) if sheet else run
+    run = run.having(with_ways(scene.draws, sheet)) if sheet else run
     for warning in run.summary.warnings:
         warn(warning)
     return run

@@ -42,7 +42,7 @@ from protoadapt.run.outputs import output_folder
 from protoadapt.run.prediction_table import answers_table, as_csv, run_table
 from protoadapt.run.scene import Scene
 from protoadapt.run.summary import Summary, summarise
-from protoadapt.run.trust import estimate_accuracy, random_rows
+from protoadapt.run.trust import estimate_accuracy, next_draws, with_ways
 
 
 class Run:
@@ -68,12 +68,13 @@ class Run:
     @cached_property
     def summary(self) -> Summary:
         """Counts, `groups`, `warnings`, `accuracy` from random answers, and `scores` from true labels."""
-        accuracy = estimate_accuracy(self.fitted, self.scene.seen_paths, self.sheet)
-        return summarise(self.scene.premises, self.model, self.table, accuracy)
+        scene, sheet = self.scene, self.sheet
+        accuracy = estimate_accuracy(self.fitted, scene.seen_paths, scene.draws, sheet) if sheet else None
+        return summarise(scene.premises, self.model, self.table, accuracy)
 
     @property
     def answers(self) -> pd.DataFrame:
-        """`path`; `label`, which is empty if it was skipped; and `answered`, by image or by group."""
+        """`path`; `label`, which is empty if it was skipped; and how it was `answered`."""
         return answers_table(self.sheet)
 
     def questions(self, count: int = 10, random: bool = False) -> list[str]:
@@ -85,7 +86,7 @@ class Run:
             raise InputError(f"the number of questions must be a whole number, not {count!r}")
         paths = self.scene.seen_paths
         if random:
-            return [paths[row] for row in random_rows(paths, self.sheet, count)]
+            return next_draws(self.scene.draws, self.sheet, count)
         skipped = [row for row, path in enumerate(paths) if path in self.sheet and not self.sheet[path].label]
         return list(dict.fromkeys(paths[row] for row in self.fitted.questions(count, skipped)))
 
@@ -166,7 +167,9 @@ class Run:
         return found
 
     def sheet_with(self, sheet: AnswerSheet, entries: Iterable[Entry]) -> AnswerSheet:
-        return with_answers(sheet, entries, self.scene.target, self.scene.classes)
+        return with_ways(
+            self.scene.draws, with_answers(sheet, entries, self.scene.target, self.scene.classes)
+        )
 
     def sheet_with_group(self, sheet: AnswerSheet, paths: list[str], label: str) -> AnswerSheet:
         """An image that has its own answer keeps it, though a new class's name takes the place of unknown."""
@@ -174,7 +177,7 @@ class Run:
         for path in sheet.keys() & set(paths):
             if (own := sheet[path]).label and own.way != BY_GROUP:
                 is_named = own.label == UNKNOWN_NAME and found[path].label not in ("", *self.scene.classes)
-                found[path] = Answer(found[path].label) if is_named else own
+                found[path] = own._replace(label=found[path].label) if is_named else own
         return found
 
     def having(self, sheet: AnswerSheet) -> Run:

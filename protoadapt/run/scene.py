@@ -17,6 +17,7 @@ from protoadapt.methods.prototypes import class_prototypes, cosines
 from protoadapt.run import SCENE_FILE
 from protoadapt.run.feature_map import Layout, lay_out
 from protoadapt.run.summary import Premises
+from protoadapt.run.trust import random_order
 from protoadapt.storage import require_readable_version
 
 FORMAT_VERSION = 1
@@ -51,6 +52,11 @@ class Scene:
     @cached_property
     def seen_paths(self) -> list[str]:
         return [self.paths[row] for row in self.rows.tolist()]
+
+    @cached_property
+    def draws(self) -> list[str]:
+        """Those paths, in the order in which random questions take them."""
+        return random_order(self.seen_paths)
 
     def as_json(self) -> bytes:
         """An image that was only in memory is left out."""

@@ -1,15 +1,18 @@
 """How accurate a run is, judged by the answers to questions that were drawn at random.
 
-The target has one random order. The sample is its start, as far as every image there has been answered or
-skipped. So it needs no record of why a question was asked, and the user's choice of images cannot sway it.
+The target has one random order. An answer is a random one if its image was the next in that order when it was
+given. So it needs no record of why a question was asked, and the user's choice of images cannot sway it.
 """
 
+import hashlib
+from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice, takewhile
 
 import numpy as np
 from scipy.special import betaincinv
 
-from protoadapt.data.answers import BY_IMAGE, AnswerSheet, labels_by_row
+from protoadapt.data.answers import BY_DRAW, BY_GROUP, BY_IMAGE, AnswerSheet, labels_by_row
 from protoadapt.methods import UNKNOWN_NAME
 from protoadapt.methods.base import Adapter
 
@@ -18,19 +21,38 @@ FEWEST_ANSWERS = 5
 FOLDS = 5
 
 
-def random_rows(paths: list[str], answers: AnswerSheet, count: int) -> list[int]:
-    """The next ones to ask about. An image that was labelled with its group has yet to be looked at."""
-    return list(islice((row for row in _random_order(paths) if not _was_seen(answers, paths[row])), count))
+def random_order(paths: Iterable[str]) -> list[str]:
+    """By a hash, so that it outlives a change of backbone, and new images fall anywhere in it."""
+    return sorted(set(paths), key=lambda path: hashlib.sha256(path.encode()).digest())
 
 
-def sampled_rows(paths: list[str], answers: AnswerSheet) -> list[int]:
-    start = takewhile(lambda row: _was_seen(answers, paths[row]), _random_order(paths) if answers else ())
-    return [row for row in start if answers[paths[row]].label]
+def next_draws(order: list[str], answers: AnswerSheet, count: int) -> list[str]:
+    return list(islice((path for path in order if not _was_seen(answers, path)), count))
 
 
-def estimate_accuracy(estimator: Adapter, paths: list[str], answers: AnswerSheet) -> dict[str, float] | None:
+def with_ways(order: list[str], answers: AnswerSheet) -> AnswerSheet:
+    """Settles, for each new answer, whether it is a random one."""
+    start = set(_seen_start(order, answers))
+    return {
+        path: each if each.way else each._replace(way=BY_DRAW if path in start else BY_IMAGE)
+        for path, each in answers.items()
+    }
+
+
+def random_sample(order: list[str], answers: AnswerSheet) -> list[str]:
+    """An image that had been chosen before its turn came is no longer among those to be judged."""
+    return [
+        path for path in _seen_start(order, answers) if answers[path].way == BY_DRAW and answers[path].label
+    ]
+
+
+def estimate_accuracy(
+    estimator: Adapter, paths: list[str], order: list[str], answers: AnswerSheet
+) -> dict[str, float] | None:
     """Of the other images' labels, in percent. Each answer is held against a model that has not had it."""
-    sample, given = sampled_rows(paths, answers), labels_by_row(answers, paths)
+    given = labels_by_row(answers, paths)
+    row_of = {paths[row]: row for row in given}
+    sample = [row_of[path] for path in random_sample(order, answers)]
     if len(sample) < FEWEST_ANSWERS or len(given) == len(paths):
         return None
     # An image that was called unknown may be of a class that got its name only later.
@@ -62,11 +84,10 @@ def interval(right: int, count: int) -> tuple[float, float]:
     return float(low), float(betaincinv(right + 1, wrong, 1 - tail) if wrong else 1)
 
 
-def _random_order(paths: list[str]) -> list[int]:
-    """A path that a list repeats has one place."""
-    order = np.random.default_rng(0).permutation(len(paths)).tolist()
-    return list({paths[row]: row for row in order}.values())
+def _seen_start(order: list[str], answers: AnswerSheet) -> Iterator[str]:
+    return takewhile(partial(_was_seen, answers), order)
 
 
 def _was_seen(answers: AnswerSheet, path: str) -> bool:
-    return path in answers and answers[path].way == BY_IMAGE
+    """An image that was labelled with its group has yet to be looked at."""
+    return path in answers and answers[path].way != BY_GROUP

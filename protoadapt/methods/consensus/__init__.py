@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array
 
 from protoadapt.errors import InputError
-from protoadapt.methods.base import FOR_ANSWERS, Answers
+from protoadapt.methods.base import Answers
 from protoadapt.methods.consensus.anchors import distinct_rows, shuffled_by_content, source_anchors
 from protoadapt.methods.consensus.discovery import absent_classes, grouping_directions
 from protoadapt.methods.consensus.evidence import Signs, familiarity, row_signs
@@ -181,7 +181,7 @@ class Consensus(Learner):
 
     def conclude(self, findings: Findings, gates: Mapping[str, Gate]) -> None:
         """The second half of `fit`."""
-        for name in (*FOR_ANSWERS, *BINDINGS):  # of an earlier fit
+        for name in BINDINGS:  # of an earlier fit
             self.__dict__.pop(name, None)
         verdict = judge(findings.signs, gates[findings.kind], findings.may_reject)
         labels, known = findings.labels, ~verdict.rejected

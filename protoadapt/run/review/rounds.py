@@ -15,7 +15,7 @@ from protoadapt.run.outputs import keep_a_copy, output_folder
 from protoadapt.run.prediction_table import answers_table, as_csv
 from protoadapt.run.result import Run
 from protoadapt.run.saved import SavedRun
-from protoadapt.run.trust import sampled_rows
+from protoadapt.run.trust import random_sample
 from protoadapt.storage import atomic_path
 
 ROUND = 10  # questions
@@ -132,7 +132,7 @@ class Review:
         return self.run if sheet == self.run.sheet else self.run.having(sheet)
 
     def _new_round(self, run: Run, position: Position) -> Position:
-        is_enough = len(sampled_rows(run.scene.seen_paths, run.sheet)) >= ENOUGH_RANDOM
+        is_enough = len(random_sample(run.scene.draws, run.sheet)) >= ENOUGH_RANDOM
         places = range(ROUND) if position.only_random else () if is_enough else RANDOM_PLACES
         drawn = run.questions(len(places), random=True)
         chosen = [] if len(drawn) == ROUND else run.questions(ROUND)

@@ -10,7 +10,7 @@ from protoadapt.data.folders import natural_key
 from protoadapt.methods import UNKNOWN_NAME
 from protoadapt.run.review.rounds import Review
 from protoadapt.run.summary import groups_in
-from protoadapt.run.trust import FEWEST_ANSWERS, sampled_rows
+from protoadapt.run.trust import FEWEST_ANSWERS, random_sample
 
 LIKELY_CLASSES = 5
 LOOK_ALIKES = 8
@@ -75,7 +75,7 @@ class View:
             "is_saving": not is_done,
             "failure": failure,
             "summary": review.run.summary if is_done and not failure else None,
-            "random": len(sampled_rows(self._scene.seen_paths, review.now.sheet)),
+            "random": len(random_sample(self._scene.draws, review.now.sheet)),
             "fewest": FEWEST_ANSWERS,
             "ways": ways,
             "unknown": int((labels == UNKNOWN_NAME).sum()),
