@@ -271,7 +271,7 @@ def test_random_answers_are_held_against_a_model_that_has_not_had_them(noisy):
     run.save("run")
     found = json.loads(Path("run/summary.json").read_bytes())["accuracy"]
     right = 0
-    for fold in (drawn[start::5] for start in range(5)):
+    for fold in (drawn[start::10] for start in range(10)):
         labels = noisy.answer(truly(set(drawn) - set(fold))).predictions.set_index("path")["label"]
         right += sum(labels[path] == label for path, label in truly(fold).items())
     assert (found["answers"], found["estimate"]) == (60, round(100 * right / 60, 1))

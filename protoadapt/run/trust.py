@@ -18,7 +18,7 @@ from protoadapt.methods.base import Adapter
 
 LEVEL = 0.9
 FEWEST_ANSWERS = 5
-FOLDS = 5
+FOLDS = 10
 
 
 def random_order(paths: Iterable[str]) -> list[str]:
@@ -59,7 +59,7 @@ def estimate_accuracy(
     right, place = 0, {path: number for number, path in enumerate(answers)}
     named_at = {each.label: place[path] for path, each in reversed(answers.items())}
     named_at |= dict.fromkeys(estimator.source_classes_.tolist(), -1)
-    for fold in (sample[start::FOLDS] for start in range(FOLDS)):
+    for fold in (sample[start::FOLDS] for start in range(min(FOLDS, len(sample)))):
         hidden = {paths[row] for row in fold}
         others = {row: label for row, label in given.items() if paths[row] not in hidden}
         classes = {
