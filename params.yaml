@@ -80,9 +80,6 @@ consensus:
   reach: 20  # how many links the evidence for a class travels
   stray_match: 0.55  # a later row is unknown if all it matches is under this share of the usual match
   clusterings: 16  # groupings of the unknown rows that are tried
-  answer_reach: 0.5  # the fall in cosine over which what an answer teaches fades by a factor of e
-  answer_noise: 0.2  # how little one answer is believed, beside the fit and the other answers
-  question_reach: 0.3  # the same fall, for how far a question is expected to settle doubt
 
 jda:
   dimensions: 30  # of the subspace

@@ -170,7 +170,9 @@ def test_a_full_disk_is_shown_and_loses_nothing(review, monkeypatch):
 
 @contextmanager
 def command():
-    arguments = [sys.executable, "-m", "protoadapt", "review", "run", "--no-browser"]
+    # Ctrl-C is ignored in all that a shell starts in the background, which the tests may be.
+    start = "import signal, protoadapt.cli as cli; signal.signal(2, signal.default_int_handler); cli.main()"
+    arguments = [sys.executable, "-c", start, "review", "run", "--no-browser"]
     environment = os.environ | {"PYTHONPATH": str(CHECKOUT)}
     with subprocess.Popen(arguments, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:

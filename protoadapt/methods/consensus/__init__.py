@@ -66,9 +66,6 @@ class Consensus(Learner):
         name_weight: of a fully trusted class name in a score.
         reach: how many links the evidence for a class travels.
         stray_match: a later row is unknown if all it matches is under this share of the usual match.
-        answer_reach: the fall in cosine over which what an answer teaches fades by a factor of e.
-        answer_noise: how little one answer is believed, beside the fit and the other answers.
-        question_reach: as `answer_reach`, for how far a question is expected to settle doubt.
 
     Attributes:
         openness_: the probability that the target holds anything new.
@@ -105,9 +102,6 @@ class Consensus(Learner):
     name_weight: float = 0.09
     reach: int = 20
     stray_match: float = 0.55
-    answer_reach: float = 0.5
-    answer_noise: float = 0.2
-    question_reach: float = 0.3
 
     def check_params(self) -> None:
         if not isinstance(self.allow_unknown, bool | np.bool_):
@@ -117,7 +111,6 @@ class Consensus(Learner):
         self._require_between(0, 1, "copy_distance", "own_weight", "inertia", "evenness", "stray_match")
         self._require_between(0, 100, "sharpness", "size_weight", "name_weight")
         self._require_between(0.001, inf, "temperature")
-        self._require_between(0.01, 100, "answer_reach", "answer_noise", "question_reach")
         if self.random_state is not None:
             self._require_whole(0, "random_state")
 

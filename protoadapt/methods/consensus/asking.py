@@ -3,10 +3,10 @@
 import numpy as np
 
 from protoadapt.methods.consensus.beliefs import worth_of_unknown
-from protoadapt.methods.consensus.space import Settings
 from protoadapt.methods.consensus.spreading import closeness
 from protoadapt.methods.prototypes import TINY
 
+QUESTION_REACH = 0.3  # the fall in cosine over which the doubt that a question settles fades by e
 MOST_WITNESSES = 1500  # anchors whose doubt is counted; they are in a random order
 MOST_PLANNED = 100  # later questions are merely ranked by what these leave
 
@@ -17,7 +17,6 @@ def by_worth_of_asking(
     is_free: np.ndarray,
     openness: float,
     count: int,
-    settings: Settings,
 ) -> np.ndarray:
     """The anchors that `is_free` marks, in order. Each of the first `count` allows for those before it.
 
@@ -31,7 +30,7 @@ def by_worth_of_asking(
     doubt, roots = stakes.sum(axis=1) - stakes.max(axis=1), np.sqrt(chances)
 
     def settled(asked: slice | list[int], others: slice) -> np.ndarray:
-        near = closeness(rows[asked] @ rows[others].T, settings.question_reach)
+        near = closeness(rows[asked] @ rows[others].T, QUESTION_REACH)
         return (near * (roots[asked] @ roots[others].T)).clip(0, 1)
 
     witnesses = slice(MOST_WITNESSES)

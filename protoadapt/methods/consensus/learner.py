@@ -75,7 +75,7 @@ class Learner(Follower):
             [(1 - new) * softmax(self.anchor_scores_ / self.temperature, axis=1), new], dtype=np.float32
         )
         rows, free = ground.graph.smoothed_directions(ground.points), is_free[self.anchor_rows_]
-        asked = self.anchor_rows_[by_worth_of_asking(rows, chances, free, self.openness_, count, self)]
+        asked = self.anchor_rows_[by_worth_of_asking(rows, chances, free, self.openness_, count)]
         others = np.argsort(self.confidence_, kind="stable")
         return places.without_copies(np.append(asked, others[is_free[others]]))[:count]
 

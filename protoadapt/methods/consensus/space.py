@@ -25,9 +25,6 @@ class Settings:
     size_weight: float
     evenness: float
     reach: int
-    answer_reach: float
-    answer_noise: float
-    question_reach: float
 
 
 def root_normalised(rows: np.ndarray) -> np.ndarray:

@@ -12,6 +12,8 @@ from protoadapt.methods.prototypes import TINY, unit
 
 KEPT_SIGNS = ("core", "name lead")  # of the gate's
 MOST_TEACHERS = 512  # a regression is cubic in them
+ANSWER_REACH = 0.5  # the fall in cosine over which what an answer teaches fades by a factor of e
+ANSWER_NOISE = 0.2  # how little one answer is believed, beside the fit and the other answers
 RIVALS = 3
 SLIPS = 0.005  # the share of answers that are taken to be wrong about being new
 
@@ -96,12 +98,10 @@ def spread(ground: Groundwork, replies: Replies, settings: Settings) -> Spread:
     near = at.closest, at.weights(settings.sharpness)
 
     # Rows are alike as images, and by the clusters that they lie in. One answer says less of a whole cluster.
-    by_image = Likeness.of(ground.points, at.points, settings.answer_reach)
-    by_cluster = Likeness.of(
-        ground.clusters, unit(interpolated(ground.clusters, *near)), 0.4 * settings.answer_reach
-    )
+    by_image = Likeness.of(ground.points, at.points, ANSWER_REACH)
+    by_cluster = Likeness.of(ground.clusters, unit(interpolated(ground.clusters, *near)), 0.4 * ANSWER_REACH)
     by_both = Likeness(*((one + other) / 2 for one, other in zip(by_image, by_cluster, strict=True)))
-    noise, cluster_noise = settings.answer_noise, 5 * settings.answer_noise
+    noise, cluster_noise = ANSWER_NOISE, 5 * ANSWER_NOISE
 
     # Bayes's rule. The gate can be too sure of a strange target, so the labels never take it at its word.
     # Like answers in one cluster count as one, or a whole group would settle the matter for all the others.
