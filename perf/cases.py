@@ -74,10 +74,11 @@ def shuffled_copies(table: Table, copies: int = 5, each: int = 25) -> Table:
     """More classes than the data has: each copy, with its features in another order, is new classes."""
     random = np.random.default_rng(0)
     kept = _of_each_class(np.char.add(table.domains, table.labels), lambda _: each, random)
+    features, labels, domains = (column[kept] for column in (table.features, table.labels, table.domains))
+    shuffled = [random.permutation(features, axis=1) for _ in range(copies)]
+    numbered = [np.char.add(labels, str(copy)) for copy in range(copies)]
     return Table(
-        features=np.vstack([random.permutation(table.features[kept], axis=1) for _ in range(copies)]),
-        labels=np.concatenate([np.char.add(table.labels[kept], str(copy)) for copy in range(copies)]),
-        domains=np.tile(table.domains[kept], copies),
+        features=np.vstack(shuffled), labels=np.concatenate(numbered), domains=np.tile(domains, copies)
     )
 
 

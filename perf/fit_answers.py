@@ -135,7 +135,8 @@ def sets_of_answers(
         label = random.choice(
             [random.choice(model.classes_), random.choice(["named by the user", UNKNOWN_NAME])]
         )
-        truth = np.where(task.truth == task.truth[members[0]], label, task.truth)
+        is_member: np.ndarray = task.truth == task.truth[members[0]]
+        truth = np.where(is_member, str(label), task.truth)
         count = random.integers(1 if label == "named by the user" else 2, 6)
         rows = np.union1d(
             rows[: min(10, size // 4)], random.permutation(members)[: min(count, size // 4 + 1)]

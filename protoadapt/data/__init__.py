@@ -106,7 +106,8 @@ class Samples:
 def rows_of(column: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """A run of consecutive rows is not copied, so a memory-mapped column stays mapped."""
     is_run = len(rows) and (np.diff(rows) == 1).all()
-    return np.ascontiguousarray(column[rows[0] : rows[-1] + 1]) if is_run else column[rows]
+    taken: np.ndarray = column[int(rows[0]) : int(rows[-1]) + 1] if is_run else column[rows]
+    return np.ascontiguousarray(taken) if is_run else taken
 
 
 def _hash_or_none(file: str) -> str | None:
