@@ -176,7 +176,7 @@ class Extractor:
 def require_readable(*parts: Samples, skip: bool = False) -> None:
     """List every unreadable image: in an error, or in a note if they may be skipped."""
     causes: dict[str, str] = {}
-    for unread in (part.take(np.flatnonzero(part.problems != "")) for part in parts):
+    for unread in (part.take(part.unreadable_rows()) for part in parts):
         causes |= dict(zip(unread.file_names(), unread.problems, strict=True))
     if not causes:
         return

@@ -120,9 +120,7 @@ class Adapter(ClassifierMixin, BaseEstimator):
         taught.transduction_, taught.confidence_ = taught.first_labels_, taught.first_confidence_
         rows, labels = taught.answered_rows_, taught.answered_labels_ = self._checked_answers(answers)
         if self.learns_from_answers:
-            is_known = labels != self._unknown_label()
-            taught.classes_ = np.union1d(taught.source_classes_, labels[is_known])
-            taught._learn(rows, np.where(is_known, np.searchsorted(taught.classes_, labels), UNKNOWN))
+            taught._learn(rows, taught._add_named_classes(labels))
         taught.transduction_ = taught.transduction_.astype(np.result_type(taught.transduction_, labels))
         taught.confidence_ = taught.confidence_.copy()
         taught.transduction_[rows], taught.confidence_[rows] = labels, 1
@@ -194,6 +192,12 @@ class Adapter(ClassifierMixin, BaseEstimator):
     def _learn(self, rows: np.ndarray, codes: np.ndarray) -> None:
         """Label the target anew, from the fit and these answers alone. Arrays are replaced, never changed."""
         raise NotImplementedError
+
+    def _add_named_classes(self, labels: np.ndarray) -> np.ndarray:
+        """The classes become the source's and those that these answers name. It gives the answers' codes."""
+        is_known = labels != self._unknown_label()
+        self.classes_ = np.union1d(self.source_classes_, labels[is_known])
+        return np.where(is_known, np.searchsorted(self.classes_, labels), UNKNOWN)
 
     def _checked_answers(self, answers: Answers) -> tuple[np.ndarray, np.ndarray]:
         """The rows in order, and their labels."""

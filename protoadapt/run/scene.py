@@ -90,13 +90,13 @@ class Scene:
 
 def _typical(source: Samples) -> Samples:
     """Of each class, the image that is nearest to its mean."""
-    classes, codes = np.unique(source.labels, return_inverse=True)
+    _, codes = np.unique(source.labels, return_inverse=True)
     members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     chosen = []
     for rows in (each[:CANDIDATES_A_CLASS] for each in members):
         mean = class_prototypes(source.features[rows], np.zeros(len(rows), int), 1)
         chosen.append(rows[cosines(source.features[rows], mean).argmax()])
-    return source.take(np.array(chosen[: len(classes)]))
+    return source.take(np.array(chosen))
 
 
 def _bare(samples: Samples) -> Samples:

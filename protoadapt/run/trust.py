@@ -1,7 +1,7 @@
 """How accurate a run is, judged by the answers to questions that were drawn at random.
 
 The target has one random order. An answer is a random one if its image was the next in that order when it was
-given. So it needs no record of why a question was asked, and the user's choice of images cannot sway it.
+given. So no front has to say why it asked, and the user's choice of images cannot sway the sample.
 """
 
 import hashlib

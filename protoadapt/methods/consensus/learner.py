@@ -137,11 +137,9 @@ class Learner(Follower):
         """A copy with no answers but with their classes, and the arguments of `_learn`."""
         self._groundwork()  # here, so that the next copy has it too
         pupil, (rows, labels) = copy(self), self._checked_answers(answers)
-        is_known = labels != self._unknown_label()
         pupil.source_classes_ = getattr(self, "source_classes_", self.classes_)
-        pupil.classes_ = np.union1d(pupil.source_classes_, labels[is_known])
         pupil._forget()
-        return pupil, rows, np.where(is_known, np.searchsorted(pupil.classes_, labels), UNKNOWN)
+        return pupil, rows, pupil._add_named_classes(labels)
 
     def _columns(self) -> np.ndarray:
         """For each code, and last for UNKNOWN. Beliefs have the source's classes first, then named ones."""
