@@ -51,6 +51,10 @@ Device = Annotated[str, Option(help="cpu, cuda, cuda:1, or auto: CUDA when prese
 ViewPairs = Annotated[int, Option(help="Weak and strong augmented views an image, for cpr.")]
 Flip = Annotated[bool, Option(help="Whether those views may be mirrored; not for text or digits.")]
 Root = Annotated[Path | None, Option(help="The folder that the paths in lists start from, if not near them.")]
+PathColumn = Annotated[str | None, Option(metavar="NAME", help="A table's column of images, or its number.")]
+LabelColumn = Annotated[str | None, Option(metavar="NAME", help="A table's column of labels, or its number.")]
+PART = "The rows with this split or domain, or these arrays of a feature file: train, or X_src,Y_src."
+Part = Annotated[str | None, Option(metavar="NAMES", help=PART)]
 Skip = Annotated[bool, Option("--skip-unreadable", help="List images that cannot be read, and go on.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the results at --out.")]
 RunFolder = Annotated[Path, Argument(metavar="DIR", help="The folder that adapt wrote.")]
@@ -94,6 +98,10 @@ def adapt_command(
     view_pairs: ViewPairs = 1,
     flip: Flip = True,
     root: Root = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    source_part: Part = None,
+    target_part: Part = None,
     skip_unreadable: Skip = False,
     overwrite: Overwrite = False,
     mlflow: Annotated[bool, Option("--mlflow", help="Afterwards, do as the log command does.")] = False,
@@ -156,6 +164,9 @@ def predict_command(
     precision: Precision = "auto",
     device: Device = "auto",
     root: Root = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    target_part: Part = None,
     skip_unreadable: Skip = False,
     overwrite: Overwrite = False,
 ) -> None:
@@ -215,6 +226,9 @@ def extract_command(
     view_pairs: ViewPairs = 0,
     flip: Flip = True,
     root: Root = None,
+    path_column: PathColumn = None,
+    label_column: LabelColumn = None,
+    target_part: Part = None,
     skip_unreadable: Skip = False,
     overwrite: Overwrite = False,
 ) -> None:

@@ -14,9 +14,10 @@ from pydantic_core import PydanticCustomError
 
 from protoadapt.benchmark import TABLE_FORMATS
 from protoadapt.benchmark.studies import STUDIES
+from protoadapt.data import SideOptions
 from protoadapt.data.catalogue import Dataset, catalogue
 from protoadapt.data.descriptions import GivenClasses
-from protoadapt.data.feature_files import FEATURE_SUFFIXES
+from protoadapt.data.inputs import holds_features
 from protoadapt.data.tasks import SETTINGS, Split
 from protoadapt.errors import InputError
 from protoadapt.features import RECIPE_KEYS, Recipe, Tuning, backbone_name
@@ -68,9 +69,16 @@ class Compute(Block):
 
 class Reading(Block):
     root: Path | None = None
+    path_column: str | None = None
+    label_column: str | None = None
+    source_part: str | None = None
+    target_part: str | None = None
     score: bool = True
     flip: bool = True
     skip_unreadable: bool = False
+
+    def reading(self) -> SideOptions:
+        return SideOptions(**{name: getattr(self, name) for name in SideOptions._fields})
 
 
 class Options(Features, Compute, Reading):
@@ -253,11 +261,13 @@ class Params(Block):
             values["weights"] = project_path(weights)
         if not (own := self.own.get(name)):
             return Options(**values, **dict(self.compute), flip=catalogue()[name].flip)
-        if all(path.lower().endswith(FEATURE_SUFFIXES) for path in [*own.source, own.target]):
+        own = own.model_copy(update={"root": own.root and project_path(own.root)})
+        if all(
+            holds_features(project_path(path), own.reading().of_target())
+            for path in [*own.source, own.target]
+        ):
             values = {"view_pairs": self.features.view_pairs}
-        values |= own.model_dump(exclude={"source", "target", "classes", "answers"}) | {
-            "root": own.root and project_path(own.root)
-        }
+        values |= own.model_dump(exclude={"source", "target", "classes", "answers"})
         return Options(**values, **dict(self.compute), keep_fit=True)
 
     def can_run(self, method: str, name: str) -> bool:

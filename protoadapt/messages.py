@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 LOGGER = logging.getLogger("protoadapt")
 _notes: ContextVar[list[str]] = ContextVar("notes")
+_is_quiet = ContextVar("is_quiet", default=False)
 
 progress = partial(tqdm, delay=2, mininterval=1)
 
@@ -25,7 +26,8 @@ def announce(message: str) -> None:
 def note(message: str) -> None:
     """Of something that was assumed or left out."""
     _notes.get([]).append(message)
-    LOGGER.warning("note: %s", message)
+    if not _is_quiet.get():
+        LOGGER.warning("note: %s", message)
 
 
 def warn(message: str) -> None:
@@ -34,13 +36,14 @@ def warn(message: str) -> None:
 
 
 @contextmanager
-def collected_notes() -> Iterator[list[str]]:
+def collected_notes(quiet: bool = False) -> Iterator[list[str]]:
     """A list that gains each note made within the block."""
-    token = _notes.set([])
+    tokens = _notes.set([]), _is_quiet.set(quiet)
     try:
         yield _notes.get()
     finally:
-        _notes.reset(token)
+        _notes.reset(tokens[0])
+        _is_quiet.reset(tokens[1])
 
 
 def some(names: Collection[str], most: int = 5) -> str:

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 from protoadapt.cli import main
-from protoadapt.data import Samples
+from protoadapt.data import ReadOptions, Samples
 from protoadapt.data.inputs import read_inputs
 from protoadapt.features.extractor import Extractor
 from protoadapt.parallel import Workers
@@ -112,8 +112,8 @@ def as_lists(samples):
     )
 
 
-def read_input(given, root=None):
-    (samples,) = read_inputs(given, root)
+def read_input(given, root=None, **options):
+    (samples,) = read_inputs(given, ReadOptions(root, **options))
     return as_lists(samples)
 
 

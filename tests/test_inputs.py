@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from protoadapt.data import folders
+from protoadapt.data import SideOptions, folders
 from protoadapt.data import sides as sides_module
 from protoadapt.data.class_names import loose_name
 from protoadapt.data.sides import read_sides
@@ -30,7 +30,7 @@ def folder(name, *classes):
 
 
 def sides(*paths, **options):
-    sources, (target,), _ = read_sides(paths[:-1], paths[-1], **options)
+    sources, (target,), _ = read_sides(paths[:-1], paths[-1], SideOptions(**options))
     return SimpleNamespace(sources=list(map(as_lists, sources)), target=as_lists(target))
 
 
@@ -66,6 +66,101 @@ def test_a_file_of_another_type_is_mentioned(caplog):
 def test_class_folders_are_found_at_their_level(paths, labels):
     found = read_input(touch(Path("a"), *paths))
     assert (found.paths, found.labels) == (paths, labels)
+
+
+@pytest.mark.parametrize(
+    ("classes", "others"),
+    [
+        (["images/cat", "images/dog"], ["docs"]),
+        (["images/cat", "images/dog"], ["paper", "masks/cat", "masks/dog"]),
+        (["photos/cat", "photos/dog"], ["screenshots"]),
+        (["office/cat", "office/dog"], ["Docs/figures"]),
+        (["train/cat", "train/dog"], ["docs"]),
+        (["cat", "dog"], ["docs", "thumbnails"]),
+        (["cat", "dog"], ["test"]),
+        (["cat", "dog"], ["images"]),
+        (["bus", "train"], []),
+        (["valid", "invalid"], []),
+        (["bullet_train", "test_tube"], []),
+        (["drawings", "photos"], []),
+    ],
+)
+def test_some_folders_are_no_classes(classes, others, caplog):
+    (source,) = sides(folder("s", *classes, *others), folder("t", "x")).sources
+    assert sorted(source.labels) == sorted(Path(each).name for each in classes)
+    assert all(each.split("/")[0] in caplog.text for each in others)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["train", "test"],
+        ["Training", "Testing", "docs"],
+        ["train_images", "test_images"],
+        ["train2017", "val2017"],
+        ["seg_train", "seg_test", "seg_pred"],
+        ["data/train/images", "data/valid/images"],
+        ["train/cat", "train/dog", "test1"],
+    ],
+)
+def test_subsets_are_never_classes(names):
+    with pytest.raises(InputError, match=r"s holds subsets .* such as s/.*[tT]rain"):
+        sides(folder("s", *names), folder("t", "x"))
+
+
+def test_a_target_is_scored_through_its_subsets_and_past_a_stray_folder():
+    target = folder("t", "docs", "test/cat", "test/dog", "train/cat")
+    assert sides(folder("s", "cat", "dog"), target).target.labels == ["", "cat", "dog", "cat"]
+
+
+@pytest.mark.parametrize("name", ["unlabeled", "Unlabelled", "_unsorted", "no label", "-1", "NA"])
+@pytest.mark.parametrize("start", ["", "labeled/"])
+def test_a_folder_of_unlabelled_images_is_no_class(name, start, caplog):
+    found = sides(*(folder(side, f"{start}cat", f"{start}dog", name, f"{name}/more") for side in "st"))
+    assert (found.sources[0].labels, sorted(found.target.labels)) == (["cat", "dog"], ["", "", "cat", "dog"])
+    assert all(f"{side}: 2 images marked {name!r} count as unlabelled" in caplog.text for side in "st")
+
+
+def labelled_list(name, labels):
+    paths = [f"{name}/{row}.jpg" for row in range(len(labels))]
+    touch(Path(), *paths)
+    Path(f"{name}.csv").write_text(
+        "".join(f"{path},{label}\n" for path, label in zip(paths, labels, strict=True))
+    )
+    return Path(f"{name}.csv")
+
+
+@pytest.mark.parametrize(
+    "mark", ["-1", "-1.0", "NA", "n/a", "#N/A", "NaN", "None", "NULL", "<NA>", "?", "--", "\\N"]
+)
+def test_a_mark_of_no_label_is_no_class(mark, caplog):
+    found = sides(*(labelled_list(side, [mark, "0", "1"]) for side in "st"))
+    assert (found.sources[0].labels, found.target.labels) == (["0", "1"], ["", "0", "1"])
+    assert caplog.text.count("1 image marked") == 2
+
+
+@pytest.mark.parametrize("labels", [["-1", "1"], ["none", "rock"], ["A", "a"], ["Co", "CO"]])
+def test_classes_that_only_look_like_marks_or_like_each_other(labels):
+    found = sides(labelled_list("s", labels), labelled_list("t", labels))
+    assert found.sources[0].labels == found.target.labels == labels
+
+
+def test_one_class_in_several_spellings_takes_the_commonest(caplog):
+    found = sides(
+        labelled_list("s", ["Bike", "bike", "bike ", "mug"]), labelled_list("t", ["BIKE", "Bike", "Mug"])
+    )
+    assert (found.sources[0].labels, found.target.labels) == (["bike"] * 3 + ["mug"], ["bike", "bike", "mug"])
+    assert "'Bike' and 'bike' count as one class" in caplog.text
+
+
+def test_classes_that_the_source_lacks_are_named(caplog):
+    sides(folder("s", "bike", "mug", "ruler"), folder("t", "bike", "mugs", "apple"))
+    assert "2 classes that the source lacks, scored as new: mugs (did you mean mug?), apple\n" in caplog.text
+
+
+def test_a_near_spelling_is_offered_where_nothing_matches(caplog):
+    sides(folder("s", "cat", "dog"), folder("t", "cats", "dogs"))
+    assert "cats (did you mean cat?), dogs (did you mean dog?)" in caplog.text
 
 
 def test_symlinks_are_followed_but_not_in_circles(caplog):
@@ -149,6 +244,87 @@ def test_numbers_are_the_names_if_one_list_has_no_class_folders():
     assert sides(numbered_list("s", {"1": 0, "2": 1, "3": 2}), Path("t.txt")).target.labels == ["0", "1", "2"]
 
 
+def list_of(name, **numbers):
+    """A line for each digit."""
+    lines = [
+        f"{name}/{each}/{row}.jpg {digit}" for each in numbers for row, digit in enumerate(numbers[each])
+    ]
+    touch(Path(), *(line.split()[0] for line in lines))
+    Path(f"{name}.txt").write_text("\n".join(lines).replace(".jpg _", ".jpg -1"))
+    return Path(f"{name}.txt")
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "truth", "said"),
+    [
+        # A corrected line keeps its number, and the others still go by their folders.
+        (
+            {"cat": "000", "dog": "111"},
+            {"cat": "110", "dog": "000"},
+            "001111",
+            "0 is dog here, but cat there",
+        ),
+        (
+            {"cat": "001", "dog": "111"},
+            {"cat": "111", "dog": "000"},
+            "000111",
+            "1 is cat here, but dog there",
+        ),
+        ({"cat": "00_", "dog": "111"}, {"cat": "1_", "dog": "0"}, "0_1", "marked '-1'"),
+        # New classes under one number.
+        ({"cat": "0", "dog": "1"}, {"cat": "0", "ant": "2", "bee": "2"}, "0NN", "source lacks"),
+        (
+            {"cat": "0", "dog": "1"},
+            {"cat": "0", "ant": "1", "bee": "1"},
+            "0NN",
+            "1 is ant, bee here, but dog there",
+        ),
+        (
+            {"cat": "0", "dog": "1"},
+            {"cat": "0", "dog": "2", "bee": "2"},
+            "01N",
+            "source lacks, scored as new: bee",
+        ),
+        # Classes of several folders each.
+        (
+            {"cat": "0", "dog": "0", "bus": "1", "car": "1"},
+            {"cat": "1", "fox": "1", "car": "0"},
+            "001",
+            "differently",
+        ),
+        (
+            {"cat": "0", "dog": "0", "bus": "1", "car": "1"},
+            {"fox": "0", "van": "1"},
+            "01",
+            "shares no folder",
+        ),
+        ({"cat": "0", "dog": "1"}, {"n01": "0", "n02": "1"}, "01", "shares no folder"),
+        ({"cat": "0", "mug": "1"}, {"cat": "0", "mugs": "1"}, "0N", "mugs (did you mean mug?)"),
+        # Folders that are no classes.
+        ({"may": "0011", "june": "0101"}, {"may": "1110", "june": "0011"}, "11100011", ""),
+    ],
+)
+def test_numbers_are_matched_one_by_one_through_their_folders(source, target, truth, said, caplog):
+    found = sides(list_of("s", **source), list_of("t", **target))
+    known = {*found.sources[0].labels}
+    assert "".join(each if each in known else "N" if each else "_" for each in found.target.labels) == truth
+    assert said in caplog.text if said else not caplog.text
+
+
+def test_a_pooled_number_is_new_to_class_folders():
+    found = sides(folder("s", "cat", "dog"), list_of("t", dog="0", cat="1", ant="2", bee="2"))
+    assert found.target.labels == ["dog", "cat", "2", "2"]
+
+
+def test_class_folders_may_have_more_levels_below_them():
+    source = list_of("s", **{"cat/images": "0", "dog/images": "1"})
+    assert sides(source, list_of("t", **{"cat/a": "1", "cat/b": "1", "dog/a": "0"})).target.labels == [
+        "0",
+        "0",
+        "1",
+    ]
+
+
 def test_a_source_image_with_no_class_is_left_out_aloud(caplog):
     assert sides(touch(Path("s"), *CLEAN, "loose.jpg"), folder("t", "cat")).sources[0].paths == CLEAN
     assert "loose.jpg" in caplog.text
@@ -156,7 +332,7 @@ def test_a_source_image_with_no_class_is_left_out_aloud(caplog):
 
 def test_a_folder_of_domains_is_questioned(caplog):
     sides(folder("s", "art/cat", "art/dog", "photo/cat", "photo/dog"), folder("t", "x"))
-    assert "give each outer folder as a source" in caplog.text
+    assert "give each outer folder that holds them as a source" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import pytest
 from scipy import sparse
 from scipy.io import savemat
 
+from protoadapt.data import ReadOptions
 from protoadapt.data.feature_files import FORMAT_VERSION, read_features
 from protoadapt.errors import InputError
 
@@ -39,6 +40,43 @@ def test_matlab(tmp_path, features, labels):
     assert (found.features.tolist(), found.labels.tolist()) == (X.tolist(), NAMES)
 
 
+ROWS, Y = np.arange(18.0).reshape(6, 3), np.array([1, 1, 2, 2, 3, 3])
+
+
+@pytest.mark.parametrize("save", [savemat, lambda file, arrays: np.savez(file, **arrays)], ids=["mat", "npz"])
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"X": ROWS.T, "Y": Y[:, None] + 0.0},
+        {"fea": ROWS, "gnd": Y},
+        {"data": ROWS.T, "cls": Y[None], "ids": np.arange(6), "seed": 3},
+        {"data": ROWS, "labels": np.eye(4)[Y]},
+        {"X": ROWS.T, "Y": np.eye(4)[Y].T},
+    ],
+)
+def test_other_names_and_samples_in_columns(tmp_path, save, arrays):
+    save(file := tmp_path / ("a.mat" if save is savemat else "a.npz"), arrays)
+    found = read_features(file, ReadOptions())
+    assert (found.features.tolist(), found.labels.tolist()) == (ROWS.tolist(), list("112233"))
+
+
+def test_a_square_matrix_keeps_its_rows(tmp_path):
+    savemat(tmp_path / "a.mat", {"X": ROWS[:3], "Y": Y[:3]})
+    assert read_features(tmp_path / "a.mat", ReadOptions()).features.tolist() == ROWS[:3].tolist()
+
+
+def test_two_domains_in_one_file_are_chosen_by_name(tmp_path):
+    savemat(file := tmp_path / "a.mat", {"X_src": ROWS.T, "Y_src": Y, "X_tar": -ROWS.T, "Y_tar": Y[::-1]})
+    with pytest.raises(
+        InputError, match=r"X_src 3 x 6, Y_src 1 x 6, X_tar 3 x 6, Y_tar 1 x 6.*--source-part"
+    ):
+        read_features(file, ReadOptions(is_source=True))
+    found = read_features(file, ReadOptions(part="X_tar, Y_tar"))
+    assert (found.features.tolist(), found.labels.tolist()) == ((-ROWS).tolist(), list("332211"))
+    with pytest.raises(InputError, match="no array 'Xt', only X_src"):
+        read_features(file, ReadOptions(part="Xt"))
+
+
 def test_npy_stays_mapped_and_finds_its_labels(tmp_path):
     np.save(tmp_path / "a.npy", X)
     found = read_features(tmp_path / "a.npy")
@@ -60,8 +98,8 @@ def test_npy_stays_mapped_and_finds_its_labels(tmp_path):
         ({"features": X.astype(float) * 1e300}, "NaN or infinity"),
         ({"features": X[0]}, "a row a sample"),
         ({"features": X[:0]}, "a row a sample"),
-        ({"embeddings": X}, "no array called features"),
-        ({"features": X, "labels": [1, 2]}, "3 rows of features but 2 labels"),
+        ({"a": X, "b": X}, "which array has the features: it holds a 3 x 2, b 3 x 2"),
+        ({"features": X, "labels": [1, 2, 3, 4]}, "3 rows of features but 4 labels"),
         ({"features": X, "labels": np.array(NAMES, object)}, "never unpickled"),
         ({"features": X, "views": np.full((3, 1, 2, 2), np.nan)}, "views must be finite"),
         ({"features": X, "origin": "[]"}, "origin"),
@@ -72,7 +110,7 @@ def test_npy_stays_mapped_and_finds_its_labels(tmp_path):
 def test_bad_arrays_are_refused_by_name(tmp_path, arrays, message):
     np.savez(tmp_path / "a.npz", **arrays)
     with pytest.raises(InputError, match=rf"a\.npz.*{message}"):
-        read_features(tmp_path / "a.npz")
+        read_features(tmp_path / "a.npz", ReadOptions())
 
 
 @pytest.mark.parametrize("name", ["a.npz", "a.npy", "a.mat"])

@@ -70,9 +70,8 @@ def test_a_label_that_was_guarded_for_spreadsheets_is_read_back(read):
     assert read("a.csv", f"path,label,confidence\n{B},'=cat,0.5\n").labels == ["=cat"]
 
 
-def test_an_image_with_two_labels_keeps_both_lines(read, caplog):
+def test_an_image_with_two_labels_keeps_both_lines(read):
     assert read("a.txt", f"{B} 0\n{A} 1\n{B} 2\n").labels == ["0", "1", "2"]
-    assert f"1 image several labels; each line counts: {B}" in caplog.text
 
 
 def test_a_missing_file_keeps_its_row(read):
@@ -90,8 +89,8 @@ def test_absolute_paths(read, tmp_path):
 
 def test_a_root_can_be_given(read, tmp_path):
     with pytest.raises(InputError, match=r"été\.PNG, are not in .*--root"):
-        read("a.txt", "été.PNG 0")
-    assert read("a.txt", "été.PNG 0", tmp_path / "dogs").images == [str(tmp_path / B)]
+        read("far/away/a.txt", "été.PNG 0")
+    assert read("far/away/a.txt", "été.PNG 0", tmp_path / "dogs").images == [str(tmp_path / B)]
 
 
 def test_two_possible_roots_are_not_guessed_between(read, tmp_path):

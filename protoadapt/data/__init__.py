@@ -1,16 +1,46 @@
 """Where images and labels come from, and `Samples`, the one table that every reader gives."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from protoadapt.hashing import file_hash, fingerprint
 
 COLUMNS = ("paths", "labels", "images", "features", "views", "domains", "problems")
+
+
+class ReadOptions(NamedTuple):
+    """What a user says of an input where it leaves a doubt, and what it is read for."""
+
+    root: Path | None = None  # the folder that a table's paths start from
+    path_column: str | None = None
+    label_column: str | None = None
+    part: str | None = None  # subsets or domains of a table, or arrays of a feature file
+    is_source: bool = False
+    on_both_sides: str = ""  # a file that was given as the source and as the target
+
+
+class SideOptions(NamedTuple):
+    """How to read the two sides."""
+
+    root: Path | None = None
+    path_column: str | None = None
+    label_column: str | None = None
+    source_part: str | None = None
+    target_part: str | None = None
+    score: bool = True
+
+    def of_source(self) -> ReadOptions:
+        return ReadOptions(self.root, self.path_column, self.label_column, self.source_part, is_source=True)
+
+    def of_target(self) -> ReadOptions:
+        return ReadOptions(self.root, self.path_column, self.label_column, self.target_part)
 
 
 @dataclass(frozen=True)
@@ -67,6 +97,11 @@ class Samples:
     def has_features(self) -> bool:
         return self.features.shape[1] > 0
 
+    @cached_property
+    def label_counts(self) -> Counter[str]:
+        """In order of first appearance, the empty label included."""
+        return Counter(self.labels.tolist())
+
     def file_names(self) -> np.ndarray:
         """Each image's file, or its path if it has none."""
         return np.where([isinstance(image, str) for image in self.images], self.images, self.paths)
@@ -94,6 +129,8 @@ class Samples:
 
     def relabelled(self, new_label: Mapping[str, str]) -> Samples:
         """A label that `new_label` lacks is removed."""
+        if all(new_label.get(label, "") == label for label in self.label_counts):
+            return self
         return replace(self, labels=np.array([new_label.get(label, "") for label in self.labels.tolist()]))
 
     def manifest(self) -> dict[str, int | str]:

@@ -11,18 +11,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from protoadapt.data import Samples
-from protoadapt.data.class_names import Names, clean_name, label_text, loose_name, match_classes
+from protoadapt.data.class_names import Names, clean_name, is_no_label, label_text, loose_name, match_classes
+from protoadapt.data.columns import FORMULA_GUARD
+from protoadapt.data.finder import folded
+from protoadapt.data.headings import LABEL_HEADINGS, PATH_HEADINGS
 from protoadapt.data.label_studio import FLAT_KEYS, Annotation, annotations_of, json_annotations
-from protoadapt.data.lists import (
-    FORMULA_GUARD,
-    LABEL_HEADINGS,
-    LIST_SUFFIXES,
-    PATH_HEADINGS,
-    TABLE_SUFFIXES,
-    folded,
-    read_lines,
-)
 from protoadapt.data.sides import MAX_CLASSES, RESERVED_NAME
+from protoadapt.data.tables import TEXT_SUFFIXES, read_lines
 from protoadapt.errors import InputError
 from protoadapt.messages import counted, note, some
 
@@ -63,7 +58,7 @@ def read_answers(given: GivenAnswers, changed_only: bool = False) -> list[Entry]
         raise InputError(f"the answers file {file} does not exist")
     if file.suffix.lower() == ".json":
         return _annotated(json_annotations(file))
-    if file.suffix.lower() not in LIST_SUFFIXES + TABLE_SUFFIXES:
+    if file.suffix.lower() not in TEXT_SUFFIXES:
         raise InputError(f'cannot read answers from {file}; save it as .csv (in Excel, "CSV UTF-8")')
     lines = [line for line in read_lines(file) if any(line.cells[1:]) or not line.cell(0).startswith("# ")]
     is_header = (any(loose_name(cell) in PATH_HEADINGS for cell in line.cells) for line in lines)
@@ -203,6 +198,8 @@ class _Spelling:
             raise InputError(f"{place}: a class's name may have at most {MAX_NAME_LETTERS} letters")
         if found := match_classes({label: label}, self._classes, place):
             return found[label]
+        if is_no_label(label):
+            return ""
         if len(self._classes) >= MAX_CLASSES:
             raise InputError(f"{place}: {label!r} would be one class more than the limit of {MAX_CLASSES:,}")
         for near in get_close_matches(label, self._classes, n=1, cutoff=0.75):

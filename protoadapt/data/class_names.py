@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from protoadapt.errors import InputError
@@ -14,6 +15,40 @@ from protoadapt.errors import InputError
 Names = dict[str, str]
 
 INVISIBLE = re.compile(r"[\0\u200b\ufeff]")
+# As `loose_name` spells them.
+NO_LABEL = {
+    *(
+        "-1",
+        "-100",
+        "-999",
+        "-",
+        "?",
+        "??",
+        "???",
+        "na",
+        "n/a",
+        "n.a.",
+        "<na>",
+        "nan",
+        "null",
+        "nil",
+        "\\n",
+        "undefined",
+    ),
+    *("#n/a", "#na", "#nv", "#value!", "#ref!", "#name?", "#null!", "#div/0!"),
+    *(
+        "unlabeled",
+        "unlabelled",
+        "unlabel",
+        "nolabel",
+        "nolabels",
+        "notlabeled",
+        "notlabelled",
+        "unannotated",
+    ),
+    *("unlabeledimages", "unlabelledimages", "unlabeleddata", "unlabelleddata", "tolabel", "todo", "tbd"),
+    *("unsorted", "unassigned", "unclassified", "uncategorized", "uncategorised"),
+}
 
 
 def clean_name(label: str) -> str:
@@ -24,6 +59,10 @@ def clean_name(label: str) -> str:
 
 def label_text(cell: Any) -> str:
     """Of a label in a DataFrame, where one missing value turns whole numbers into floats."""
+    if isinstance(cell, str):
+        return cell
+    if isinstance(cell, list | np.ndarray) and len(cell) < 2:  # as a tool that allows several labels has one
+        return "".join(map(label_text, cell))
     return "" if pd.isna(cell) is True else str(cell).removesuffix(".0" * isinstance(cell, float))
 
 
@@ -36,15 +75,9 @@ def loose_name(name: str) -> str:
     return re.sub(r"(?<!\d) | (?!\d)", "", spaced) + "-" * name.endswith("-")  # grade A- is not grade A
 
 
-def names_of(paths: Sequence[str], labels: Sequence[str]) -> Names:
-    """Two lists may number the same classes differently, so numbers go by their folders where they can."""
-    names = {label: label for label in labels if label}
-    if all(label.isdecimal() for label in names):
-        folders = ("".join(path.split("/")[-2:-1]) for path in paths)
-        pairs = {(label, folder) for label, folder in zip(labels, folders, strict=True) if label}
-        if len(pairs) == len(names) == len({folder for _, folder in pairs if folder}):
-            return {label: clean_name(folder) for label, folder in sorted(pairs)}
-    return names
+def is_no_label(label: str) -> bool:
+    """Whether it is a mark for an image that has none. `none` may be a class, but not Python's `None`."""
+    return label == "None" or loose_name(label) in NO_LABEL
 
 
 def match_classes(offered: Names, known: Names, where: str) -> dict[str, str]:

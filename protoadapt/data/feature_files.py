@@ -3,20 +3,34 @@
 import json
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from protoadapt.data import Samples
+from protoadapt.data import ReadOptions, Samples
+from protoadapt.data.parts import chosen_part, part_option
 from protoadapt.errors import InputError
+from protoadapt.messages import note, some
 from protoadapt.storage import ARRAY_FILE_ERRORS, atomic_path, read_text, require_readable_version
 
 FORMAT_VERSION = 1
 FEATURE_SUFFIXES = (".npz", ".mat", ".npy")
-FEATURE_KEYS = ("features", "feas", "fts", "resnet50_features", "X")
-LABEL_KEYS = ("labels", "label", "y", "Y")
+FEATURE_KEYS = (
+    "features",
+    "feas",
+    "fts",
+    "resnet50_features",
+    "X",
+    "x",
+    "fea",
+    "feats",
+    "feature",
+    "embeddings",
+)
+LABEL_KEYS = ("labels", "label", "y", "Y", "gnd")
+OTHER_KEYS = ("paths", "domains", "views", "format_version", "origin")
 LABEL_FILE_ENDINGS = (".labels.npy", ".labels.txt", "_labels.npy", "_labels.txt")
 
 
@@ -32,9 +46,76 @@ def write_features(path: Path, content: Samples) -> None:
         np.savez(file, format_version=FORMAT_VERSION, origin=origin, **arrays)
 
 
-def read_features(path: Path) -> Samples:
+def read_features(path: Path, how: ReadOptions | None = None) -> Samples:
     """Read a feature file, never through pickle. A float32 `.npy` file stays mapped, not loaded."""
-    return features_in(str(path), _load_arrays(path))
+    if how is None:  # one of the pipeline's, whole
+        return features_in(str(path), _load_arrays(path))
+    arrays, named = _load_arrays(path, bool(how.part)), [name.strip() for name in (how.part or "").split(",")]
+    if how.part and (all(name in arrays for name in named) or "domains" not in arrays):
+        if absent := [name for name in named if name not in arrays]:
+            raise InputError(f"{path} has no array {absent[0]!r}, only {_described(arrays)}")
+        arrays, how = {name: arrays[name] for name in named}, how._replace(part=None)
+    return chosen_part(features_in(str(path), _under_usual_names(path, arrays, how)), how)
+
+
+def _under_usual_names(path: Path, arrays: dict[str, Any], how: ReadOptions) -> dict[str, Any]:
+    """Failing those names, the features are the only matrix, and the labels the only vector that fits them."""
+    free = [key for key in arrays if key not in OTHER_KEYS]
+
+    def choose(role: str, usual: tuple[str, ...], fitting: list[str]) -> str | None:
+        if key := next((key for key in usual if key in free), None):
+            return key
+        if len(fitting) > 1 or (not fitting and role == "features"):
+            problem = (
+                f"{path} does not say which array has the {role}: it holds {_described(arrays)}. Name the "
+                f"features and the labels, with a comma between, in {part_option(how)}"
+            )
+            if role == "features" or how.is_source:
+                raise InputError(problem)
+            note(problem)
+        elif fitting and len(free) > 1:
+            note(f"{path}: the {role} are taken from the array {fitting[0]}")
+        return fitting[0] if len(fitting) == 1 else None
+
+    sizes = {key: [size for size in arrays[key].shape if size > 1] for key in free}
+    matrices = [key for key in free if len(sizes[key]) > 1 and key not in LABEL_KEYS]
+    features = arrays[choose("features", FEATURE_KEYS, matrices) or ""]
+    vectors = [key for key in free if len(sizes[key]) == 1 and sizes[key][0] in features.shape[:2]]
+    key = choose(
+        "labels",
+        LABEL_KEYS,
+        [key for key in vectors if _are_classes(arrays[key]) and arrays[key] is not features],
+    )
+    found = {key: arrays[key] for key in OTHER_KEYS if key in arrays} | {"features": features}
+    if key is None:
+        return found
+    labels = _from_one_hot(arrays[key], features.shape)
+    if features.ndim == 2 and features.shape[0] != labels.size == features.shape[1]:
+        note(f"{path} has a column for each of its {labels.size:,} labels, so it is transposed")
+        found["features"] = features.T
+    return found | {"labels": labels}
+
+
+def _are_classes(values: Any) -> bool:
+    """Unlike names, ids or measures, they repeat."""
+    return isinstance(values, np.ndarray) and 2 * len(set(_names(values).tolist())) <= values.size
+
+
+def _from_one_hot(labels: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """Other labels stay as they are."""
+    labels = labels.toarray() if hasattr(labels, "toarray") else labels
+    if labels.ndim == 2 and min(labels.shape) > 1 and np.isin(labels, (0, 1)).all():
+        for rows in (labels, labels.T):
+            if len(rows) in shape[:2] and (rows.sum(axis=1) <= 1).all():
+                return np.where(rows.any(axis=1), rows.argmax(axis=1).astype(str), "")
+    return labels
+
+
+def _described(arrays: dict[str, Any]) -> str:
+    return (
+        some([f"{key} {' x '.join(map(str, each.shape))}".strip() for key, each in arrays.items()], 20)
+        or "none"
+    )
 
 
 def features_in(name: str, arrays: dict[str, Any]) -> Samples:
@@ -54,6 +135,18 @@ def features_in(name: str, arrays: dict[str, Any]) -> Samples:
         if not isinstance(origin := json.loads(str(arrays.get("origin", "{}"))), dict):
             raise ValueError("its origin is not a JSON object")
     return Samples.of(**columns, features=features, origin=origin, name=name)
+
+
+def upright_matlab(found: Samples, width: int) -> Samples:
+    """With no labels to show that its samples are in columns, the `width` of the other features does."""
+    if (
+        not found.name.lower().endswith(".mat")
+        or found.labels.any()
+        or not len(found) == width != found.features.shape[1]
+    ):
+        return found
+    note(f"{found.name} has a row for each of the {width:,} features, so it is transposed")
+    return features_in(found.name, {"features": found.features.T})
 
 
 def _are_views_of(views: np.ndarray, features: np.ndarray) -> bool:
@@ -80,14 +173,21 @@ def _feature_rows(path: str, arrays: dict[str, Any]) -> np.ndarray:
     return features
 
 
-def _load_arrays(path: Path) -> dict[str, np.ndarray]:
+def _load_arrays(path: Path, is_named: bool = False) -> dict[str, np.ndarray]:
     if path.suffix.lower() == ".mat":
         return _load_matlab(path)
     if path.suffix.lower() == ".npy":
         return {"features": _map_array(path)} | _labels_beside(path)
-    wanted = (*FEATURE_KEYS, *LABEL_KEYS, "paths", "domains", "views", "format_version", "origin")
     with _reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-        return {key: np.asarray(archive[key]) for key in wanted if key in archive}
+        arrays = {}
+        is_usual = not archive.keys().isdisjoint(FEATURE_KEYS) and not archive.keys().isdisjoint(LABEL_KEYS)
+        for key in archive:
+            if key in (*FEATURE_KEYS, *LABEL_KEYS, *OTHER_KEYS):
+                arrays[key] = np.asarray(archive[key])
+            elif not is_usual or is_named:
+                with suppress(ValueError):  # Python objects, which nobody asked for
+                    arrays[key] = np.asarray(archive[key])
+        return arrays
 
 
 def _load_matlab(path: Path) -> dict[str, np.ndarray]:
@@ -97,7 +197,8 @@ def _load_matlab(path: Path) -> dict[str, np.ndarray]:
     with _reading(path, MatReadError, IndexError, TypeError), path.open("rb") as file:
         if matfile_version(file)[0] == 2:
             raise ValueError("it is in MATLAB's -v7.3 format; save it with -v7")
-        return loadmat(file, spmatrix=False)
+        arrays = loadmat(file, spmatrix=False)
+    return {key: each for key, each in arrays.items() if not key.startswith("__")}
 
 
 def _map_array(path: Path) -> np.ndarray:

@@ -1,8 +1,8 @@
-"""Finding the images in a folder, and the classes that its subfolders stand for."""
+"""Finding the images in a folder."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
@@ -13,7 +13,8 @@ IMAGE_SUFFIXES = (
     *(".heic", ".heif", ".avif", ".ppm", ".pgm"),
 )
 CLUTTER = ("__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "system volume information")
-WRAPPERS = ("images", "image", "imgs", "img", "photos", "pictures", "jpegimages", "data")
+SUBSET_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing", "dev", "eval"}
+ABSOLUTE = re.compile(r"[/\\]|~/|[A-Za-z][\w+.-]*:[/\\]")  # on any system, or an address
 MAX_FILES = 2_000_000
 
 
@@ -22,8 +23,12 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in CLUTTER
 
 
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
 def is_image_name(name: str) -> bool:
-    return name.lower().endswith(IMAGE_SUFFIXES) and not is_clutter(name)
+    return has_image_suffix(name) and not is_clutter(name)
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -34,7 +39,7 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 def list_images(folder: Path) -> list[str]:
     """Every image below `folder`, as a relative POSIX path, in natural order. Follows symlinks."""
-    return [path for path in list_files(folder) if path.lower().endswith(IMAGE_SUFFIXES)]
+    return [path for path in list_files(folder) if has_image_suffix(path)]
 
 
 def list_files(folder: Path) -> list[str]:
@@ -43,24 +48,6 @@ def list_files(folder: Path) -> list[str]:
     if len(paths) > MAX_FILES:
         raise InputError(f"{folder} holds more than the limit of {MAX_FILES:,} files")
     return paths
-
-
-def class_level(paths: Sequence[str]) -> int:
-    """How many levels, such as `images/`, merely wrap the class folders."""
-    level, folders = 0, {tuple(path.split("/")[:-1]) for path in paths}
-    while True:
-        folders = {folder for folder in folders if len(folder) > level}
-        if len({folder[level] for folder in folders}) != 1 or max(map(len, folders)) == level + 1:
-            return level
-        level += 1
-
-
-def folder_labels(paths: Sequence[str]) -> list[str]:
-    """Each image's class folder, or "" if it is in none."""
-    level = class_level(paths)
-    labels = ["".join(path.split("/")[:-1][level : level + 1]) for path in paths]
-    names = set(labels) - {""}
-    return [""] * len(paths) if len(names) == 1 and names.pop().lower() in WRAPPERS else labels
 
 
 def _walk(folder: str, prefix: str, ancestors: tuple[Path, ...]) -> Iterator[str]:

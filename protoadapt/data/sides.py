@@ -1,14 +1,15 @@
 """A user's sources and target, with their classes matched by name and checked before any long work."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+import os
+from collections.abc import Collection, Iterable, Mapping
+from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from protoadapt.data import Samples
-from protoadapt.data.class_names import Names, lookalikes, loose_name, match_classes, names_of
+from protoadapt.data import Samples, SideOptions
+from protoadapt.data.class_names import Names, is_no_label, lookalikes, loose_name
 from protoadapt.data.descriptions import (
     Descriptions,
     GivenClasses,
@@ -16,14 +17,16 @@ from protoadapt.data.descriptions import (
     read_classes,
     require_distinct_words,
 )
-from protoadapt.data.folders import class_level
 from protoadapt.data.inputs import Given, read_inputs
+from protoadapt.data.numbering import Numbering
 from protoadapt.errors import InputError
 from protoadapt.messages import counted, note, some
 
 MAX_CLASSES = 5_000
+MAX_CLASSES_NAMED = 40
 RESERVED_NAME = "unknown"
-SUBSET_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing", "dev", "eval"}
+FEWEST_LETTERS = 3  # for two spellings to be one class: `A` and `a`, or `Co` and `CO`, may differ
+MAX_COMPARISONS = 200_000  # of names, in search of a near spelling
 
 
 class OwnInputs(NamedTuple):
@@ -34,7 +37,7 @@ class OwnInputs(NamedTuple):
 
 
 def read_own(
-    source: Given | None, target: Given, classes: GivenClasses | None, root: Path | None, score: bool
+    source: Given | None, target: Given, classes: GivenClasses | None, how: SideOptions
 ) -> OwnInputs:
     """`classes` describes those of the source, or stands in for it."""
     if source is None and classes is None:
@@ -44,109 +47,120 @@ def read_own(
         )
     where, described = read_classes(() if classes is None else classes)
     if source is not None:
-        sources, targets, names = read_sides(source, target, root, score)
+        sources, targets, names = read_sides(source, target, how)
         described = of_source_classes(where, described, names)
     else:
         sources, names = [], {name: name for name in described}
         _require_few(where, names)
         _require_unreserved(where, names)
         require_distinct_words(where, described)
-        targets = [in_source_names(part, names, score) for part in read_inputs(target, root)]
+        targets = [in_source_names(part, names, how.score) for part in read_inputs(target, how.of_target())]
     return OwnInputs(sources, targets, names, {label: text for label, text in described.items() if text})
 
 
 def read_sides(
-    source: Given, target: Given, root: Path | None = None, score: bool = True
+    source: Given, target: Given, how: SideOptions = SideOptions()
 ) -> tuple[list[Samples], list[Samples], Names]:
-    """The sources, whose rows are all labelled; the targets, whose labels are kept only to `score`; and the
+    """The sources, whose rows are all labelled; the targets, whose labels are kept only to score; and the
     classes, each spelt as in the first source that has it."""
-    sources, targets = read_inputs(source, root), read_inputs(target, root)
+    both = "".join(sorted(_files_among(source) & _files_among(target))[:1])
+    sources = read_inputs(source, how.of_source()._replace(on_both_sides=both))
+    targets = read_inputs(target, how.of_target()._replace(on_both_sides=both))
     for inner in (Path(part.name) for part in targets if Path(part.name).is_dir()):
         if outer := [part.name for part in sources if Path(part.name).resolve() in inner.resolve().parents]:
             raise InputError(f"the target {inner} is inside the source {outer[0]}, which would learn from it")
     classes: Names = {}
-    sources = [_add_source(_labelled(part), classes) for part in sources]
+    pooled: dict[str, str] = {}
+    sources = [_add_source(_labelled(part, classes), classes, pooled) for part in sources]
     if len(classes) < 2:
         raise InputError(f"{sources[0].name} has one class, {min(classes)!r}; a source needs at least two")
-    return sources, [in_source_names(part, classes, score) for part in targets], classes
+    return sources, [in_source_names(part, classes, how.score, pooled) for part in targets], classes
 
 
-def in_source_names(target: Samples, classes: Names, score: bool) -> Samples:
+def in_source_names(target: Samples, classes: Names, score: bool, pooled: Mapping[str, str] = {}) -> Samples:
     """Subfolders or labels count as classes if any of them is a source class; otherwise they are removed."""
-    names = _class_names(target) if score else {}
-    matches = _matches(target, names, classes)
+    if not score:
+        return target.relabelled({})
+    target, names, matches = _matched(numbering := Numbering(_tidied(target, classes)), classes, pooled)
+    new = _new_classes(names, matches, classes)
+    called = [name for label in new for name in numbering.folders_of.get(label) or [names[label]]]
+    lacking = _with_near_spellings([name for name in called if name != RESERVED_NAME], classes, matches)
     if matches:
         _require_few(target.name, names)
-        return target.relabelled(_new_classes(names, matches, classes) | matches)
+        if lacking:
+            which = f"{counted(len(lacking), 'class')} that the source lacks"
+            note(f"{target.name} has {which}, scored as new: {some(lacking, MAX_CLASSES_NAMED)}")
+        return target.relabelled(new | matches)
     if len(names) > 1:
         note(
-            f"{target.name} is taken as unlabelled: none of its folders or labels ({some(names, 3)}) "
+            f"{target.name} is taken as unlabelled: none of its folders or labels ({some(lacking, 3)}) "
             f"is a source class ({some(classes, 3)})"
         )
     return target.relabelled({})
 
 
-def _labelled(source: Samples) -> Samples:
-    path, unlabelled = Path(source.name), source.paths[source.labels == ""].tolist()
-    if len(unlabelled) == len(source):
+def _files_among(given: Given) -> set[str]:
+    items = given if isinstance(given, list | tuple) else [given]
+    return {str(Path(item).expanduser()) for item in items[:100] if isinstance(item, str | os.PathLike)}
+
+
+def _tidied(found: Samples, classes: Collection[str]) -> Samples:
+    """With no mark of "no label", and one spelling of each class. Those of `classes` stay as they are."""
+    counts = found.label_counts
+    is_binary = not classes and counts.keys() == {"-1", "1"}
+    marks = [label for label in counts if is_no_label(label) and label not in classes and not is_binary]
+    if marks:
+        count = counted(sum(counts[mark] for mark in marks), "image")
+        note(f"{found.name}: {count} marked {some(list(map(repr, marks)))} count as unlabelled")
+    spelling = {label: label for label in counts if label not in marks}
+    for loose, group in lookalikes(filter(None, spelling)).items():
+        if len(group) > 1 and (len(loose) >= FEWEST_LETTERS or loose.isdecimal()):
+            usual = max(group, key=lambda label: (label in classes, counts[label]))
+            spelling |= {label: usual for label in group if label not in classes}
+            note(f"{found.name}: {' and '.join(map(repr, group))} count as one class")
+        elif len(group) > 1 and not classes:
+            note(f"{found.name}: {' and '.join(map(repr, group))} look alike, but count as different classes")
+    return found.relabelled(spelling)
+
+
+def _labelled(source: Samples, classes: Names) -> Samples:
+    if 0 < len(loose := source.paths[source.labels == ""].tolist()) < len(source):
+        note(f"{source.name}: left out {counted(len(loose), 'image')} with no class: {some(loose)}")
+    source = _tidied(source, classes)
+    if source.label_counts[""] == len(source):
+        path = Path(source.name)
         remedies = {
             ".npy": f"save them beside it as {path.stem}.labels.npy or {path.stem}.labels.txt",
             ".npz": "add an array called labels",
             ".mat": "add an array called labels",
         }
         remedy = remedies.get(path.suffix.lower(), "give class folders, or a column called label")
-        remedy = "put its images in a subfolder for each class" if path.is_dir() else remedy
         raise InputError(f"{source.name} has no labels, which a source needs: {remedy}")
-    if path.is_dir():
-        _check_class_level(source)
-    if unlabelled:
-        note(f"{source.name}: left out {counted(len(unlabelled), 'image')} with no class: {some(unlabelled)}")
-    return source.take(np.flatnonzero(source.labels != ""))
+    return source.take(np.flatnonzero(source.labels != "")) if source.label_counts[""] else source
 
 
-def _check_class_level(source: Samples) -> None:
-    """A folder of subsets or domains would pass for a folder of classes."""
-    level = class_level(source.paths.tolist())
-    inner: dict[str, set[str]] = defaultdict(set)
-    for folder in {tuple(path.split("/")[level:-1]) for path in source.paths} - {()}:
-        inner[folder[0]].update(folder[1:][-1:])
-    subsets = [name for name in inner if name.lower() in SUBSET_NAMES and len(inner[name]) > 1]
-    if subsets and len(inner) > 1:
-        example = Path(source.name, *max(source.paths, key=len).split("/")[:level], min(subsets))
-        raise InputError(
-            f"{source.name} holds subsets ({some(sorted(inner))}), not classes; "
-            f"give one or more of them as sources, such as {example}"
-        )
-    if len(inner) > 1 and len(repeated := set.intersection(*inner.values())) > 1:
-        note(
-            f"{source.name}: the classes are taken to be {some(sorted(inner), 3)}. If they are the folders "
-            f"inside those ({some(sorted(repeated), 3)}), give each outer folder as a source"
-        )
-
-
-def _add_source(source: Samples, classes: Names) -> Samples:
-    """Adds the source's new classes to `classes`."""
-    names = _class_names(source)
-    _require_few(source.name, names)
-    _require_unreserved(source.name, names)
-    for group in lookalikes(names).values():
-        if len(group) > 1:
-            note(
-                f"{source.name}: {' and '.join(map(repr, group))} look alike, but count as different classes"
-            )
-    matches = _matches(source, names, classes)
+def _add_source(source: Samples, classes: Names, pooled: dict[str, str]) -> Samples:
+    """Adds the source's new classes to `classes`, and to `pooled` the folders that share a number."""
+    _require_few(source.name, source.label_counts)
+    _require_unreserved(source.name, source.label_counts)
+    source, names, matches = _matched(numbering := Numbering(source), classes, pooled)
     if classes and not matches:
         note(f"{source.name} shares no class with the sources before it")
     new = _new_classes(names, matches, classes)
     classes |= {new_label: names[label] for label, new_label in new.items()}
+    for label, new_label in new.items():
+        if len(folders := numbering.folders_of.get(label, [])) > 1:
+            pooled |= dict.fromkeys(folders, new_label)
     return source.relabelled(new | matches)
 
 
-def _matches(found: Samples, names: Names, classes: Names) -> dict[str, str]:
-    matches = match_classes(names, classes, found.name)
+def _matched(
+    numbering: Numbering, classes: Names, pooled: Mapping[str, str]
+) -> tuple[Samples, Names, dict[str, str]]:
+    found, names, matches = numbering.matched(classes, pooled)
     if respelt := [f"{label!r} as {known!r}" for label, known in matches.items() if label != known]:
         note(f"{found.name}: read {some(respelt, 3)}")
-    return matches
+    return found, names, matches
 
 
 def _new_classes(names: Names, matches: dict[str, str], classes: Names) -> dict[str, str]:
@@ -158,8 +172,18 @@ def _new_classes(names: Names, matches: dict[str, str], classes: Names) -> dict[
     return new
 
 
-def _class_names(found: Samples) -> Names:
-    return names_of(found.paths.tolist(), found.labels.tolist())
+def _with_near_spellings(lacking: list[str], classes: Names, matches: dict[str, str]) -> list[str]:
+    """Those that may be a slip come first. A class that the target also has is less likely to be meant."""
+    matched = set(matches.values())
+    absent = {loose_name(name): name for label, name in classes.items() if label not in matched}
+    every, slips = {loose_name(name): name for name in classes.values()}, {}
+    for name in lacking[: MAX_COMPARISONS // len(classes)]:
+        near = get_close_matches(loose_name(name), absent, 1, 0.7) or get_close_matches(
+            loose_name(name), every, 1, 0.85
+        )
+        if near and any(map(str.isalpha, name)):
+            slips[name] = f"{name} (did you mean {every[near[0]]}?)"
+    return [*slips.values(), *(name for name in lacking if name not in slips)]
 
 
 def _require_unreserved(where: str, labels: Iterable[str]) -> None:
@@ -171,6 +195,6 @@ def _require_unreserved(where: str, labels: Iterable[str]) -> None:
             )
 
 
-def _require_few(where: str, names: Names) -> None:
+def _require_few(where: str, names: Collection[str]) -> None:
     if len(names) > MAX_CLASSES:
         raise InputError(f"{where} has {len(names):,} classes; the limit is {MAX_CLASSES:,}")

@@ -15,8 +15,9 @@ from protoadapt.config import NAMES_ALONE_METHODS, Options, checked, choose_meth
 from protoadapt.data import Samples
 from protoadapt.data.answers import GivenAnswers, read_answers, with_answers
 from protoadapt.data.descriptions import GivenClasses
+from protoadapt.data.folders import natural_key
 from protoadapt.data.inputs import Given, read_inputs
-from protoadapt.data.sides import OwnInputs, read_own
+from protoadapt.data.sides import MAX_CLASSES_NAMED, OwnInputs, read_own
 from protoadapt.data.tasks import Sides, Task, names_task, own_task
 from protoadapt.errors import InputError, TrainingError
 from protoadapt.features.words import Words
@@ -69,7 +70,8 @@ def adapt(
         finetune: train the backbone too. It wants a GPU.
         params: the method's own, which may also be given as keywords: `method="mncp", k=3`.
         options: `weights`, `image_size`, `crop`, `precision`, `device`, `view_pairs`, `flip`, `root`,
-            `score` and `skip_unreadable`, as on the command line.
+            `path_column`, `label_column`, `source_part`, `target_part`, `score` and `skip_unreadable`, as on
+            the command line.
     """
     if target is None:
         raise InputError("there is no target: call adapt(source, target), or adapt(classes=..., target=...)")
@@ -85,7 +87,7 @@ def adapt(
     if source is None and classes is not None:
         _check_names_alone(how)
     with collected_notes() as notes:
-        given = read_own(source, target, classes, chosen.root, chosen.score)
+        given = read_own(source, target, classes, chosen.reading())
         entries = [] if answers is None else read_answers(answers)
         if finetune:
             require_images(*given.sources, *given.targets)
@@ -119,7 +121,7 @@ def extract(images: Given, *, backbone: AnyBackbone = None, **options: Any) -> n
 
 
 def extracted(images: Given, options: Options) -> Samples:
-    parts = read_inputs(images, options.root)
+    parts = read_inputs(images, options.reading().of_target())
     if tables := [part.name for part in parts if part.has_features]:
         raise InputError(f"{tables[0]} holds features already; give it to adapt or predict as it is")
     return embed([parts], options, options.view_pairs)[0]
@@ -137,11 +139,14 @@ def _check_names_alone(how: Method) -> None:
 def _announce_inputs(given: OwnInputs) -> None:
     source_rows, target_rows = (sum(map(len, side)) for side in (given.sources, given.targets))
     scored = sum(np.count_nonzero(part.labels) for part in given.targets)
-    known = f"Source: {counted(source_rows, 'image')} in {counted(len(given.classes), 'class')}"
+    names = [label if name == label else f"{label} ({name})" for label, name in given.classes.items()]
+    known = f"Source: {counted(source_rows, 'image')} in {counted(len(names), 'class')}"
     if not given.sources:
         known = f"{len(given.classes):,} classes by name alone: {some(given.classes, 10)}"
     labelled = f"{scored:,} with a label to score" if scored else "unlabelled"
     announce(f"{known}. Target: {counted(target_rows, 'image')}, {labelled}.")
+    if given.sources:
+        announce(f"Classes: {some(sorted(names, key=natural_key), MAX_CLASSES_NAMED)}.")
 
 
 def _embedded_task(given: OwnInputs, how: Method, options: Options) -> tuple[Task, Words | None]:

@@ -10,6 +10,8 @@ from protoadapt.config import Options
 from protoadapt.data import Samples
 from protoadapt.data.class_names import Names
 from protoadapt.data.descriptions import Descriptions
+from protoadapt.data.duplicates import without_duplicates_scored
+from protoadapt.data.feature_files import upright_matlab
 from protoadapt.data.sides import OwnInputs
 from protoadapt.errors import InputError
 from protoadapt.features import RECIPE_KEYS, common_origin, is_hugging_face
@@ -29,6 +31,8 @@ def embed(
 
     If `tolerant`, an unreadable image only gets its problem, even if that leaves no other.
     """
+    widths = [model.get("dimensions"), *(part.features.shape[1] for side in sides for part in side)]
+    sides = [[upright_matlab(part, next(filter(None, widths), 0)) for part in side] for side in sides]
     parts = [part for side in sides for part in side]
     tables = [part for part in parts if part.has_features]
     claims = [("the model", model), ("the command", options.chosen()), *map(_claim, tables)]
@@ -66,7 +70,8 @@ def embed(
 def embed_own(given: OwnInputs, options: Options, view_pairs: int) -> list[Samples]:
     """The source and the target. With names alone, just the target, once the backbone is seen to do."""
     if given.sources:
-        return embed([given.sources, given.targets], options, view_pairs)
+        source, target = embed([given.sources, given.targets], options, view_pairs)
+        return [source, without_duplicates_scored(target, source)]
     tables = [part for part in given.targets if part.has_features]
     origin = common_origin([("the command", options.chosen()), *map(_claim, tables)])
     if tables and "backbone" not in origin:
@@ -76,7 +81,7 @@ def embed_own(given: OwnInputs, options: Options, view_pairs: int) -> list[Sampl
             f"the backbone {recipe.backbone} has no text tower, so it cannot label by names alone; "
             "give a source, or use the features of siglip-base or another CLIP-like model"
         )
-    return embed([given.targets], options)
+    return list(map(without_duplicates_scored, embed([given.targets], options)))
 
 
 def embed_names(

@@ -14,6 +14,7 @@ import safetensors.numpy
 
 from protoadapt.config import Options
 from protoadapt.data.class_names import Names
+from protoadapt.data.duplicates import without_duplicates_scored
 from protoadapt.data.inputs import Given, read_inputs
 from protoadapt.data.sides import in_source_names
 from protoadapt.errors import InputError
@@ -43,7 +44,7 @@ class Model:
         self, given: Given, options: Options, unscored: Collection[str] = (), tolerant: bool = False
     ) -> pd.DataFrame:
         """The images whose `places` are `unscored` lose their labels. For `tolerant`, see `embed`."""
-        parts = read_inputs(given, options.root)
+        parts = read_inputs(given, options.reading().of_target())
         parts = [in_source_names(part, self.classes, options.score) for part in parts]
         backbone = self.module if options.backbone is None else options.backbone
         options = options.model_copy(
@@ -51,6 +52,7 @@ class Model:
         )
         origin = self.origin | {"dimensions": self.estimator.n_features_in_}
         (images,) = embed([parts], options, model=origin, tolerant=tolerant)
+        images = without_duplicates_scored(images)
         if unscored:
             is_unscored = [place in unscored for place in images.places()]
             images = replace(images, labels=np.where(is_unscored, "", images.labels))

@@ -18,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from protoadapt.config import Options, checked
+from protoadapt.data import Samples
 from protoadapt.data.inputs import Given
 from protoadapt.errors import InputError
 from protoadapt.hashing import file_hash, fingerprint
@@ -117,7 +118,7 @@ def _request_rows(given: Any) -> tuple[list, Callable[[Any], Any], Callable[[lis
         return (
             given["path"].tolist(),
             partial(_allowed_file, _open_folder()),
-            lambda files: pd.DataFrame({"path": files}, dtype=object),
+            partial(Samples.of_files, Path(), name="the request"),
         )
     try:
         return list(np.array(given, np.float32, ndmin=2)), _finite_row, np.stack

@@ -1,0 +1,101 @@
+"""Which of a folder's subfolders are its classes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+
+from protoadapt.data.class_names import is_no_label
+from protoadapt.data.folders import SUBSET_NAMES
+from protoadapt.errors import InputError
+from protoadapt.messages import counted, note, some
+
+NEVER_CLASSES = ("images", "image", "imgs", "img", "jpegimages")
+WRAPPERS = (*NEVER_CLASSES, "photos", "pictures", "data", "dataset")
+STRAYS = ("docs", "doc", "documentation", "figures", "figs", "assets", "thumbnails", "thumbs", "annotations")
+ALSO_CLASSES = {"train", "valid"}  # where no other folder is a subset
+
+type Folder = tuple[str, ...]
+
+
+def folder_labels(where: str, paths: Sequence[str], is_source: bool) -> list[str]:
+    """Each image's class folder, or "" if it is in none. A folder such as `unlabeled` gives its name too."""
+    parents = [path[: path.rfind("/") + 1] for path in paths]
+    sizes = {tuple(parent.split("/")[:-1]): size for parent, size in Counter(parents).items()}
+    label_of: dict[Folder, str] = {}
+    aside: Counter[str] = Counter()
+    level, live = 0, set(sizes)
+    while live := {folder for folder in live if len(folder) > level}:
+        below = defaultdict(list)
+        for folder in sorted(live):
+            below[folder[level]].append(folder)
+        for name in list(filter(is_no_label, below)):
+            label_of |= dict.fromkeys(below.pop(name), name)
+        kept, are_classes = _choose(where, level, below, sizes, is_source)
+        for name in below.keys() - kept:
+            aside["/".join(below[name][0][: level + 1])] = sum(sizes[folder] for folder in below[name])
+        live = {folder for name in kept for folder in below[name]}
+        if are_classes:
+            label_of |= {folder: folder[level] for folder in live}
+            if is_source:
+                _question_level(where, {name: below[name] for name in kept}, level)
+            break
+        level += 1
+    if aside and label_of:
+        note(
+            f"{where}: taken for no class, with {counted(aside.total(), 'image')}: {some(sorted(aside))}. "
+            "If one is a class, rename it, or give the labels in a table"
+        )
+    by_parent = {"".join(f"{name}/" for name in folder): label for folder, label in label_of.items()}
+    return [by_parent.get(parent, "") for parent in parents]
+
+
+def _choose(
+    where: str, level: int, below: dict[str, list[Folder]], sizes: dict[Folder, int], is_source: bool
+) -> tuple[list[str], bool]:
+    """The names at this level that matter, and whether they are the classes or merely hold them."""
+    names = [name for name in below if name.lower() not in STRAYS] or list(below)
+    inner = {name: {folder[level + 1] for folder in below[name] if folder[level + 1 :]} for name in names}
+    if len(names) == 1:
+        return names, not inner[names[0]] and names[0].lower() not in WRAPPERS
+    subsets = _subsets(names)
+    if len(subsets) > 1 or any(len(inner[name]) > 1 for name in subsets):
+        if is_source:
+            first = min(subsets, key=lambda name: "train" not in name.lower())
+            raise InputError(
+                f"{where} holds subsets ({some(sorted(names))}), not classes; give one or more of them as "
+                f"sources, such as {'/'.join([where, *below[first][0][: level + 1]])}"
+            )
+        return subsets, False
+    size = {name: sum(sizes[folder] for folder in below[name]) for name in names}
+    for name in names:
+        is_wrapper = name.lower() in (WRAPPERS if len(inner[name]) > 1 else NEVER_CLASSES)
+        if is_wrapper and (
+            2 * size[name] >= sum(size.values()) or (len(inner[name]) > 1 and name.lower() in NEVER_CLASSES)
+        ):
+            return [name], False
+    never = {name for name in subsets if name.lower() not in ALSO_CLASSES}
+    return [name for name in names if name not in never and name.lower() not in NEVER_CLASSES], True
+
+
+def _subsets(names: Collection[str]) -> list[str]:
+    """Such as `test`, `train_images` and `val2017`, or `seg_train` beside `seg_test`; but not `test_tube`."""
+    words = {
+        name: set(re.findall(r"[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())) for name in names
+    }
+    spare = {*WRAPPERS, "set", *set.intersection(*words.values(), *[set()] * (not words))} - SUBSET_NAMES
+    return [name for name in names if len(rest := words[name] - spare) == 1 and rest <= SUBSET_NAMES]
+
+
+def _question_level(where: str, below: dict[str, list[Folder]], level: int) -> None:
+    """A folder of domains would pass for a folder of classes, and so would one of classes beside another."""
+    inner = [{folder[-1] for folder in folders if folder[level + 1 :]} for folders in below.values()]
+    nested = [names for names in inner if len(names) > 1]
+    if (
+        len(inner) > 1
+        and nested
+        and len(doubt := nested[0] if len(inner) == 2 and len(nested) == 1 else set.intersection(*inner)) > 1
+    ):
+        note(
+            f"{where}: the classes are taken to be {some(sorted(below), 3)}. If they are the folders "
+            f"inside ({some(sorted(doubt), 3)}), give each outer folder that holds them as a source"
+        )
