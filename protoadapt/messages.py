@@ -55,6 +55,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
 
 
+def option(name: str) -> str:
+    """As each front spells it."""
+    return f"--{name.replace('_', '-')} (in Python and params.yaml, {name})"
+
+
 def hint(typo: str, choices: Iterable[str]) -> str:
     """To end a message with: the nearest choice, or else all of them."""
     names = list(choices)

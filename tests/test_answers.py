@@ -167,12 +167,17 @@ def test_a_bad_file_is_named_and_nothing_is_written(run, shell, text, cause):
     assert "a.csv" in shell.fails("adapt s.npz t.npz --out run --answers a.csv") and not Path("run").exists()
 
 
+def test_a_mark_of_no_label_is_no_answer(run, caplog):
+    assert said(run.answer({"gnu/0.jpg": "#N/A"})) == {"gnu/0.jpg": ""}
+    assert "'#N/A' counts as no answer" in caplog.text
+
+
 def test_a_likely_typo_is_pointed_out(run, caplog):
     run.answer({"bee/0.jpg": "bees"})
     assert "'bees' is taken for a new class; did you mean 'bee'?" in caplog.text
 
 
-@pytest.mark.parametrize("name", ["=cmd()", "+1 more", "007", 'a, "b"', "../x", "猫", "None", "# 1"])
+@pytest.mark.parametrize("name", ["=cmd()", "+1 more", "007", 'a, "b"', "../x", "猫", "none", "# 1"])
 def test_any_name_comes_back_from_the_saved_run(run, name):
     run.answer({"gnu/0.jpg": name}).save("run")
     assert said(protoadapt.load("run")) == said(run.answer("run/predictions.csv")) == {"gnu/0.jpg": name}

@@ -192,9 +192,9 @@ def test_params_are_keywords_and_warnings_are_shown(caplog):
         ("source", None, {}, "there is no target"),
         ("source", np.zeros((9, 9, 3), np.uint8), {}, "Image.fromarray"),
         ({"a.png": "cat"}, "target", {}, "cannot use a dict"),
-        ("source", pd.DataFrame({"url": ["a.png"]}), {}, "has 1 row and the columns url"),
-        ("source", pd.DataFrame({"path": ["a.png", None]}), {}, "row 1 of the table holds"),
-        ("source", pd.DataFrame({"path": ["a.png"]}), {}, "leaves none"),
+        ("source", pd.DataFrame({"url": ["a"]}), {}, "names no image.*Its columns are url"),
+        ("source", pd.DataFrame({"path": ["a.png", None]}), {}, "row 1: expected the path of an image"),
+        ("source", pd.DataFrame({"path": ["a.png"]}), {}, "such as a.png, are not in"),
         (["source/red/0.png", "source/blue/0.png"], "target", {}, "a column called label"),
     ],
 )

@@ -58,7 +58,7 @@ def test_new_classes_are_unknown_unless_that_is_turned_off(shell):
 
 
 def test_a_partly_labelled_target_is_scored_where_it_can_be(shell):
-    write_blobs(Path("t.npz"), ["ant"], each=4, labels=["ant", "bee", "", ""])
+    write_blobs(Path("t.npz"), ["ant"], each=4, seed=1, labels=["ant", "bee", "", ""])
     shell.succeeds(ADAPT, "--method ncp")
     summary = saved("summary.json")
     assert (summary["scored"], summary["scores"]["score"], summary["target_counts"]["ant"]) == (2, 50, 4)
@@ -104,9 +104,9 @@ def test_features_that_do_not_fit_together_are_refused(shell):
 
 
 def test_names_stay_text_in_a_spreadsheet(shell):
-    names = ["=1+1", "@home", "-1", 'a,"b"']
+    names = ["=1+1", "@home", "-2", 'a,"b"']
     write_blobs(Path("s.npz"), ["a", "b", "c", "d"], each=1, labels=names)
     write_blobs(Path("t.npz"), ["a", "b", "c", "d"], each=1, paths=["=x.jpg", "+y.jpg", "-z.jpg", "é.jpg"])
     shell.succeeds(ADAPT, "--method ncp")
-    expected = {"./=x.jpg": "'=1+1", "./+y.jpg": "'@home", "./-z.jpg": "-1", "é.jpg": 'a,"b"'}
+    expected = {"./=x.jpg": "'=1+1", "./+y.jpg": "'@home", "./-z.jpg": "-2", "é.jpg": 'a,"b"'}
     assert labels_in("run/predictions.csv") == expected

@@ -24,8 +24,8 @@ from protoadapt.errors import InputError
 from protoadapt.run.export.portable_names import distinct_names
 from tests.support import BACKBONE, IMAGE_SIZE, blobs, python, read_rows, write_blobs, write_image
 
-ODD_CLASSES = ["../x", "CON", ".", "x" * 300, "x" * 301, "猫", "Cat", "cat", "test", "007", "2024-05-01"]
-ODD_CLASSES += ["=1+1", "<b>&\"'", "export.csv", "NA", "$5 bill", "__MACOSX", "_."]
+ODD_CLASSES = ["../x", "CON", ".", "x" * 300, "x" * 301, "猫", "Co", "CO", "test", "007", "2024-05-01"]
+ODD_CLASSES += ["=1+1", "<b>&\"'", "export.csv", "True", "$5 bill", "__MACOSX", "_."]
 ODD_FILES = [
     "a/1.png",
     "b/1.png",
@@ -58,7 +58,7 @@ def run(shell):
 
 @pytest.fixture
 def odd_labels(shell):
-    labels = dict.fromkeys(ODD_FILES, "cat") | {f"{n}.png": name for n, name in enumerate(ODD_CLASSES)}
+    labels = dict.fromkeys(ODD_FILES, "CO") | {f"{n}.png": name for n, name in enumerate(ODD_CLASSES)}
     save_run(labels | {"new.png": "unknown"})
     return labels
 

@@ -271,6 +271,7 @@ def list_of(name, **numbers):
             "1 is cat here, but dog there",
         ),
         ({"cat": "00_", "dog": "111"}, {"cat": "1_", "dog": "0"}, "0_1", "marked '-1'"),
+        ({"cat": "000", "dog": "111"}, {"cat": "001", "dog": "111"}, "001111", "on 1 line: 1 in cat"),
         # New classes under one number.
         ({"cat": "0", "dog": "1"}, {"cat": "0", "ant": "2", "bee": "2"}, "0NN", "source lacks"),
         (
@@ -309,6 +310,11 @@ def test_numbers_are_matched_one_by_one_through_their_folders(source, target, tr
     known = {*found.sources[0].labels}
     assert "".join(each if each in known else "N" if each else "_" for each in found.target.labels) == truth
     assert said in caplog.text if said else not caplog.text
+
+
+def test_a_line_may_be_corrected_to_a_name():
+    (target := list_of("t", cat="111", dog="000")).write_text(target.read_text().removesuffix("0") + "Cat")
+    assert sides(list_of("s", cat="0", dog="1"), target).target.labels == list("000110")
 
 
 def test_a_pooled_number_is_new_to_class_folders():

@@ -180,12 +180,12 @@ def test_a_lone_column_is_not_always_the_labels(top, form):
 
 
 def test_a_mistyped_column_is_not_passed_over():
-    with pytest.raises(InputError, match="no column 'specis'. Its columns are path, label, species"):
+    with pytest.raises(InputError, match=r"no column 'specis'\. Its columns are path, label, species"):
         read_source(write("a.csv", "path,label,species", "{path},{site},{label}"), label_column="specis")
 
 
 def test_a_doubt_about_the_images_is_a_question():
-    with pytest.raises(InputError, match="several columns of images.*mask, photo with --path-column"):
+    with pytest.raises(InputError, match=r"several columns of images.*mask, photo with --path-column"):
         read_source(write("a.csv", "mask,photo,label", "{id}.png,{path},{label}"))
     assert read_source("a.csv", path_column="photo") == (FILES, LABELS)
 
@@ -240,7 +240,7 @@ def label_studio_task(file, label):
         dict(zip(FILES, LABELS, strict=True)),
         {"path": FILES, "label": LABELS},
         list(map(list, zip(FILES, LABELS, strict=True))),
-        list(map(label_studio_task, FILES, LABELS)),
+        list(map(label_studio_task, FILES, LABELS, strict=True)),
     ],
     ids=["records", "mapping", "columns", "pairs", "label studio"],
 )

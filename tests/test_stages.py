@@ -137,6 +137,21 @@ def test_answers_reach_every_method_and_no_score(shell, fits_made):
     assert "DVC deletes" in shell.fails("review", saved.folder)
 
 
+def test_the_pipeline_reads_a_table_as_the_command_does(shell):
+    parts = {"train": blobs("abc"), "test": blobs("abc", seed=1)}
+    tables = [pd.DataFrame(x).add_prefix("f").assign(kind=y, split=name) for name, (x, y) in parts.items()]
+    table = pd.concat([*tables, tables[0][:3].assign(split="spare")], ignore_index=True)
+    table.assign(place=list("xyz" * 25)).to_csv("all.csv")
+    chosen = {"label_column": "kind", "source_part": "train", "target_part": "test"}
+    run_stages(declare({"shop": {"source": "all.csv", "target": "all.csv"} | chosen}, methods=["ncp"]))
+    shell.succeeds(
+        "adapt all.csv all.csv --out command --method ncp --label-column kind",
+        "--source-part train --target-part test",
+    )
+    assert run_files("command") == run_files("data/predictions/shop/closed-ncp")
+    assert protoadapt.load("command").summary.scored == 36
+
+
 def test_each_score_is_under_its_own_name(shell):
     write_blobs(Path("s.npz"), "abcdef", each=30)
     write_blobs(Path("t.npz"), "abcdgh", each=30, seed=1)

@@ -23,6 +23,7 @@ class ReadOptions(NamedTuple):
     label_column: str | None = None
     part: str | None = None  # subsets or domains of a table, or arrays of a feature file
     is_source: bool = False
+    is_whole: bool = False  # its parts are chosen later
     on_both_sides: str = ""  # a file that was given as the source and as the target
 
 

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from protoadapt.data import Samples
-from protoadapt.data.class_names import Names, clean_name, is_no_label, label_text, loose_name, match_classes
-from protoadapt.data.columns import FORMULA_GUARD
+from protoadapt.data.class_names import Names, class_called, clean_name, is_no_label, label_text, loose_name
 from protoadapt.data.finder import folded
 from protoadapt.data.headings import LABEL_HEADINGS, PATH_HEADINGS
 from protoadapt.data.label_studio import FLAT_KEYS, Annotation, annotations_of, json_annotations
 from protoadapt.data.sides import MAX_CLASSES, RESERVED_NAME
+from protoadapt.data.table_samples import FORMULA_GUARD
 from protoadapt.data.tables import TEXT_SUFFIXES, read_lines
 from protoadapt.errors import InputError
 from protoadapt.messages import counted, note, some
@@ -196,9 +196,10 @@ class _Spelling:
             return RESERVED_NAME
         if len(label) > MAX_NAME_LETTERS:
             raise InputError(f"{place}: a class's name may have at most {MAX_NAME_LETTERS} letters")
-        if found := match_classes({label: label}, self._classes, place):
-            return found[label]
+        if found := class_called(label, self._classes, place):
+            return found
         if is_no_label(label):
+            note(f"{place}: {label!r} counts as no answer, here and further on")
             return ""
         if len(self._classes) >= MAX_CLASSES:
             raise InputError(f"{place}: {label!r} would be one class more than the limit of {MAX_CLASSES:,}")

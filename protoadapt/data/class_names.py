@@ -61,8 +61,9 @@ def label_text(cell: Any) -> str:
     """Of a label in a DataFrame, where one missing value turns whole numbers into floats."""
     if isinstance(cell, str):
         return cell
-    if isinstance(cell, list | np.ndarray) and len(cell) < 2:  # as a tool that allows several labels has one
-        return "".join(map(label_text, cell))
+    if isinstance(cell, list | np.ndarray):  # from a tool that allows several labels
+        texts = list(map(label_text, cell[:5]))
+        return str(texts) if len(texts) > 1 else "".join(texts)
     return "" if pd.isna(cell) is True else str(cell).removesuffix(".0" * isinstance(cell, float))
 
 
@@ -80,13 +81,12 @@ def is_no_label(label: str) -> bool:
     return label == "None" or loose_name(label) in NO_LABEL
 
 
-def match_classes(offered: Names, known: Names, where: str) -> dict[str, str]:
-    """For each offered label that is a known class, that class."""
-    by_name = _match(offered, known, where)
-    plain = [{label: label for label in side} for side in (offered, known)]
-    if by_name and offered != plain[0] and known != plain[1]:
-        return by_name
-    return max(by_name, _match(plain[0], plain[1], where), key=len)
+def class_called(name: str, classes: Names, where: str) -> str | None:
+    """By its name, which for a number is its folder's; or else by its label."""
+    for class_of in ({each: label for label, each in classes.items()}, {label: label for label in classes}):
+        if found := match_names([name], class_of, where):
+            return class_of[found[name]]
+    return None
 
 
 def spelt_as(classes: Collection[str], labels: Iterable[str]) -> dict[str, str]:
@@ -103,19 +103,17 @@ def lookalikes(names: Iterable[str]) -> dict[str, list[str]]:
     return groups
 
 
-def _match(offered: Names, known: Names, where: str) -> dict[str, str]:
-    """The same spelling wins. Otherwise a loose match must be the only one."""
-    class_of = {name: label for label, name in known.items()}
-    similar = lookalikes(class_of)
-    matches: dict[str, str] = {}
-    for loose, names in lookalikes(offered.values()).items():
+def match_names(offered: Iterable[str], known: Collection[str], where: str) -> dict[str, str]:
+    """The known name of each offered one. The same spelling wins, or else the only loose match."""
+    similar, matches = lookalikes(known), {}
+    for loose, names in lookalikes(offered).items():
         candidates = similar.get(loose, [])
-        matches |= {name: name for name in names if name in class_of}
-        if candidates and (inexact := [name for name in names if name not in class_of]):
+        matches |= {name: name for name in names if name in candidates}
+        if candidates and (inexact := [name for name in names if name not in candidates]):
             if len(names) > 1 or len(candidates) > 1:
                 raise InputError(
                     f"{where}: cannot tell which of {names} is which of the source's {candidates}; "
                     "spell a class the same way everywhere, and different classes differently"
                 )
             matches[inexact[0]] = candidates[0]
-    return {label: class_of[matches[name]] for label, name in offered.items() if name in matches}
+    return matches

@@ -8,7 +8,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from protoadapt.data.class_names import Names, clean_name, loose_name, match_classes
+from protoadapt.data.class_names import Names, class_called, clean_name, loose_name
 from protoadapt.errors import InputError
 from protoadapt.messages import hint
 from protoadapt.storage import read_text
@@ -68,7 +68,7 @@ def of_source_classes(where: str, described: Descriptions, classes: Names) -> De
     """By the source's labels. A numbered class may also go by its folder's name."""
     by_label = {}
     for name, description in described.items():
-        if not (label := match_classes({name: name}, classes, where).get(name)):
+        if not (label := class_called(name, classes, where)):
             raise InputError(f"{where} has {name!r}, which is no source class{hint(name, classes.values())}")
         by_label[label] = description
     return by_label

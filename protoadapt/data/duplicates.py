@@ -22,7 +22,9 @@ def without_duplicates_scored(target: Samples, source: Samples | None = None) ->
             if len(set(side.labels[rows[number]].tolist()) - {""}) > 1:
                 torn[number].update(rows[number])
     if source is not None and torn[1]:
-        note(f"the source has the same image in several classes, and each counts: {_listed(source, torn[1])}")
+        note(
+            f"the source has the same image in several classes, and each counts: {_with_classes(source, torn[1])}"
+        )
     if source is not None and shared:
         row = min(shared)
         fate = ", and are left out of the score" * bool(target.labels[list(shared)].any())
@@ -32,7 +34,8 @@ def without_duplicates_scored(target: Samples, source: Samples | None = None) ->
         )
     if torn[0]:
         note(
-            f"the target has the same image in several classes, which is left out of the score: {_listed(target, torn[0])}"
+            "the target has the same image in several classes, which is left out of the score: "
+            + _with_classes(target, torn[0])
         )
     if not (unscored := [*shared, *torn[0]]):
         return target
@@ -42,7 +45,7 @@ def without_duplicates_scored(target: Samples, source: Samples | None = None) ->
 
 
 def _equal_rows(sides: list[Samples]) -> list[list[tuple[int, int]]]:
-    """Groups of a side's number and a row. A sum of each row's bits rules out nearly all, at memory's speed."""
+    """Groups of a side's number and a row. The sum of a row's bits quickly rules out nearly all."""
     sums = [side.features.view(np.uint32).sum(axis=1, dtype=np.uint64) for side in sides]
     values, counts = np.unique(np.concatenate(sums), return_counts=True)
     groups = defaultdict(list)
@@ -61,6 +64,6 @@ def _name(side: Samples, row: int) -> str:
     )
 
 
-def _listed(side: Samples, rows: set[int]) -> str:
+def _with_classes(side: Samples, rows: set[int]) -> str:
     shown = [f"{_name(side, row)} ({side.labels[row]})" for row in sorted(rows)[:6]]
     return some(shown + [""] * (len(rows) - len(shown)), 6)

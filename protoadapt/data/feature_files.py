@@ -59,7 +59,7 @@ def read_features(path: Path, how: ReadOptions | None = None) -> Samples:
 
 
 def _under_usual_names(path: Path, arrays: dict[str, Any], how: ReadOptions) -> dict[str, Any]:
-    """Failing those names, the features are the only matrix, and the labels the only vector that fits them."""
+    """Failing those, the features are the only matrix, and the labels the only vector that fits them."""
     free = [key for key in arrays if key not in OTHER_KEYS]
 
     def choose(role: str, usual: tuple[str, ...], fitting: list[str]) -> str | None:

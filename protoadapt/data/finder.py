@@ -4,9 +4,9 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from itertools import chain, islice
 from pathlib import Path
 from urllib.parse import unquote
@@ -30,9 +30,10 @@ def sample_of[Item](items: Sequence[Item]) -> Sequence[Item]:
 
 
 class ImageFinder:
-    """A path may lack its suffix, and differ in case. With no `table`, paths start from the current folder."""
+    """A path may lack its suffix, and differ in case. With no `table`, it starts from the current folder."""
 
     def __init__(self, table: Path | None, root: Path | None) -> None:
+        self.table = table
         self._where, self._top = str(table or "the table"), root or (table.parent if table else Path())
         self._usual = [self._top]
         if table and not root:
@@ -47,8 +48,11 @@ class ImageFinder:
     def finds_most(self, paths: Sequence[str]) -> bool:
         if 2 * sum(map(self.is_near, paths)) > len(paths):
             return True
-        names = {key for file in self._images_below(self._top) for key in _keys(file.rpartition("/")[2])}
-        return 2 * sum(folded(_plain(path).rpartition("/")[2]) in names for path in paths) > len(paths)
+        return 2 * sum(folded(_plain(path).rpartition("/")[2]) in self._names for path in paths) > len(paths)
+
+    @cached_property
+    def _names(self) -> Collection[str]:
+        return _by_ending(self._images_below(self._top), 1)
 
     def locate(self, paths: list[str]) -> tuple[list[str], list[str], list[int]]:
         """Each path as the disk spells it; its file; and the rows whose file is missing."""
@@ -135,20 +139,19 @@ class ImageFinder:
         return found
 
     def _unrivalled(self, fits: dict[str, list[str]], dropped: int) -> dict[str, str]:
-        """If a path fits below several folders, only one of the usual ones will do, and then for all paths."""
+        """If one path fits below several folders, then for all of them only a usual folder will do."""
         if not (torn := [path for path, files in fits.items() if len(files) > 1]):
             return {path: files[0] for path, files in fits.items()}
-        usual = {start.resolve().as_posix() for start in self._usual}
+        usual, found = {start.resolve().as_posix() for start in self._usual}, {}
         for path, files in fits.items():
-            depth = path.count("/") + 1 - dropped
-            fits[path] = [file for file in files if file.rsplit("/", depth)[0] in usual] or files * (
-                path in torn[:1]
-            )
-        if left := next((path for path, files in fits.items() if len(files) > 1), None):
-            raise InputError(
-                f"{self._where}: {left} could be any of {some(sorted(fits[left]))}; {ASK_FOR_ROOT}"
-            )
-        return {path: files[0] for path, files in fits.items() if files}
+            kept = [file for file in files if file.rsplit("/", path.count("/") + 1 - dropped)[0] in usual]
+            if len(kept) > 1 or (not kept and path == torn[0]):
+                raise InputError(
+                    f"{self._where}: {path} could be any of {some(sorted(files))}; {ASK_FOR_ROOT}"
+                )
+            if kept:
+                found[path] = kept[0]
+        return found
 
 
 def _plain(path: str) -> str:

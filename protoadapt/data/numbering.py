@@ -3,110 +3,121 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from protoadapt.data import Samples
 from protoadapt.data.class_folders import WRAPPERS
-from protoadapt.data.class_names import Names, clean_name, match_classes
+from protoadapt.data.class_names import Names, clean_name, loose_name, match_names
 from protoadapt.data.folders import SUBSET_NAMES
-from protoadapt.messages import note, some
+from protoadapt.messages import counted, note, some
 
 LEAST_AGREEMENT = 0.7  # the share of lines that have their folder's usual number, if folders are classes
 LEVELS = 3  # above an image, at which its class folder is sought
 
 
-class Numbering:
-    """What the numbers of one input stand for. Other labels stand for themselves."""
+class Numbered(NamedTuple):
+    """An input, and what its numbers stand for. Other labels stand for themselves."""
 
-    def __init__(self, found: Samples) -> None:
-        self.found = found
-        self.number_of: dict[str, str] = {}  # by folder
-        labels = [label for label in found.label_counts if label]
-        if labels and all(label.isdecimal() for label in labels):
-            self._parents = [path[: path.rfind("/") + 1] for path in found.paths.tolist()]
-            lines = Counter(zip(self._parents, found.labels.tolist(), strict=True))
-            levels = {level: _usual_numbers(lines, level) for level in range(1, LEVELS + 1)}
-            self._level = max(levels, key=lambda level: (levels[level][0], -len(levels[level][1])))
-            self.number_of = levels[self._level][1]
-        self.folders_of: dict[str, list[str]] = {label: [] for label in labels}
-        for folder, number in self.number_of.items():
-            self.folders_of[number].append(folder)
-        self.names: Names = {
-            label: each[0] if len(each) == 1 else label for label, each in self.folders_of.items()
-        }
+    rows: Samples
+    folders: dict[str, list[str]]  # for each label, those in which it is the usual number
+    level: int = 1  # of those above an image
 
-    def matched(self, classes: Names, pooled: Mapping[str, str]) -> tuple[Samples, Names, dict[str, str]]:
-        """The rows, the name of each of their labels, and the class of those that have one.
+    @property
+    def names(self) -> Names:
+        return {label: each[0] if len(each) == 1 else label for label, each in self.folders.items()}
 
-        `pooled` has the class of each folder that shares its number with others in a source.
-        """
-        where, known = self.found.name, {name: label for label, name in classes.items()} | dict(pooled)
-        own = {name: name for label, folders in self.folders_of.items() for name in folders or [label]}
-        by_folder = match_classes(own, {name: name for name in known}, where)
-        by_folder = {folder: known[name] for folder, name in by_folder.items()}
-        by_label = match_classes(*({label: label for label in side} for side in (self.names, classes)), where)
-        with_folders = {label for name, label in known.items() if name != label}
-        if not self.number_of or not with_folders:  # then names can be mistaken for numbers, and the most win
-            if len(by_label) > len(by_folder) or not by_folder:
-                return self.found, self.names, by_label
-        elif not by_folder:
-            if odd := [
-                f"{each} is {self.folders_of[each][0]} here" for each in by_label if self.folders_of[each]
-            ]:
-                note(
-                    f"{where} shares no folder with the source, so its numbers are taken as they are: {some(odd, 3)}"
-                )
-            return self.found, self.names, by_label
-        if not self.number_of:
-            return self.found, self.names, by_folder
-        return self._by_folders(by_folder, by_label, classes, set(pooled.values()))
 
-    def _by_folders(
-        self, by_folder: dict[str, str], by_label: dict[str, str], classes: Names, coarse: set[str]
-    ) -> tuple[Samples, Names, dict[str, str]]:
-        is_numbered_alike = all(
-            by_label.get(self.number_of[each]) == label
-            for each, label in by_folder.items()
-            if each in self.number_of
+def numbered(found: Samples) -> Numbered:
+    folders: dict[str, list[str]] = {label: [] for label in found.label_counts if label}
+    counts = [found.label_counts[label] * (1 if label.isdecimal() else -1) for label in folders]
+    if sum(counts) <= 0:
+        return Numbered(found, folders)
+    lines = Counter(zip(_parents(found), found.labels.tolist(), strict=True))
+    levels = {level: _usual_numbers(lines, level) for level in range(1, LEVELS + 1)}
+    level = max(levels, key=lambda level: (levels[level][0], -len(levels[level][1])))
+    if not (number_of := levels[level][1]):
+        return Numbered(found, folders)
+    for folder, number in number_of.items():
+        folders[number].append(folder)
+    pairs = (((_folder(parent, level), label), count) for (parent, label), count in lines.items() if label)
+    if odd := [
+        (f"{label} in {name}", count) for (name, label), count in pairs if number_of.get(name) != label
+    ]:
+        count = counted(sum(count for _, count in odd), "line")
+        note(
+            f"{found.name}: labels that are not their folder's usual one stand, on {count}: {some(dict(odd))}"
         )
-        matches, split, names, clashes = {}, {}, dict(self.names), []
-        for number, folders in self.folders_of.items():
-            hits, same = {by_folder[each] for each in folders if each in by_folder}, by_label.get(number)
-            if len(hits) == 1 and (hits <= coarse or all(each in by_folder for each in folders)):
-                matches[number] = min(hits)
-            elif hits:
-                split |= {each: f"{number} ({each})" for each in folders}
-            elif same and is_numbered_alike and (not folders or classes[same] == same):
-                matches[number] = same  # one of the two has no folder to say otherwise
-            elif same and folders:
-                names[number] = some(folders, 3)
-            if same and (matches.get(number) != same or (folders and not hits)):
-                clashes.append(
-                    f"{number} is {some(folders, 3) or 'in no folder of its own'} here, but {_told(same, classes)} there"
-                )
-        if clashes:
-            note(
-                f"{self.found.name} and the source number their classes differently, so folders decide: {'; '.join(clashes[:5])}"
-                + "; and more" * (len(clashes) > 5)
-            )
-        if not split:
-            return self.found, names, matches
-        names |= {label: folder for folder, label in split.items()}
-        matches |= {label: by_folder[folder] for folder, label in split.items() if folder in by_folder}
-        folder_of = {parent: _folder(parent, self._level) for parent in set(self._parents)}
-        labels = [
-            split[folder]
-            if (folder := folder_of[parent]) in split and self.number_of[folder] == label
-            else label
-            for parent, label in zip(self._parents, self.found.labels.tolist(), strict=True)
-        ]
-        found = replace(self.found, labels=np.array(labels))
-        return found, {label: names[label] for label in found.label_counts if label}, matches
+    # A line may have been corrected to a class's name.
+    by_name = {loose_name(folder): number for folder, number in number_of.items()}
+    new = {label: label if label.isdecimal() else by_name.get(loose_name(label), label) for label in folders}
+    return Numbered(found.relabelled(new), {label: folders[label] for label in new.values()}, level)
 
 
-def _told(label: str, classes: Names) -> str:
-    return classes[label] if classes[label] != label else "other folders"
+def matched(given: Numbered, classes: Names, pooled: Mapping[str, str]) -> tuple[Numbered, dict[str, str]]:
+    """The input, in which a number may have been split by its folders; and the class of each label, if any.
+
+    `pooled` has the class of each folder that shares its number with others in a source.
+    """
+    where, has_folders = given.rows.name, any(given.folders.values())
+    class_of = {name: label for label, name in classes.items()} | dict(pooled)
+    own = [name for label, folders in given.folders.items() for name in folders or [label]]
+    by_folder = {name: class_of[known] for name, known in match_names(own, class_of, where).items()}
+    by_label = match_names(given.folders, classes, where)
+    both_have_folders = has_folders and any(name != label for name, label in class_of.items())
+    if both_have_folders and by_label and not by_folder:
+        shown = [f"{label} is {some(given.folders[label], 3)}" for label in by_label]
+        note(
+            f"{where} shares no folder with the source, so its numbers are taken as they are: {some(shown, 3)}"
+        )
+    # Folders may be named by other numbers than the labels, so if a side has none, the most matches win.
+    if not by_folder or (not both_have_folders and len(by_label) > len(by_folder)):
+        return given, by_label
+    if not has_folders:
+        return given, by_folder
+    given = _split(given, by_folder, set(pooled.values()))
+    hits = {
+        label: [by_folder[name] for name in folders if name in by_folder]
+        for label, folders in given.folders.items()
+    }
+    matches = {label: found[0] for label, found in hits.items() if found}
+    is_numbered_alike = all(by_label.get(label) == known for label, known in matches.items())
+    clashes = []
+    for label, same in by_label.items():
+        folders, theirs = given.folders.get(label, []), classes[same]
+        if label not in matches and is_numbered_alike and (not folders or theirs == same):
+            matches[label] = same  # one of the two has no folder to say otherwise
+        if matches.get(label) != same or (folders and not hits[label]):
+            there = theirs if theirs != same else "other folders"
+            clashes.append(f"{label} is {some(folders, 3) or 'something else'} here, but {there} there")
+    if clashes:
+        more = "; and more" * (len(clashes) > 5)
+        note(f"{where} and the source number their classes differently: {'; '.join(clashes[:5])}{more}")
+    return given, matches
+
+
+def _split(given: Numbered, by_folder: dict[str, str], coarse: set[str]) -> Numbered:
+    """A number that pools a source class with other folders becomes a label for each folder."""
+    new = {}
+    for number, folders in given.folders.items():
+        found = {by_folder.get(name) for name in folders}
+        is_one_coarse_class = len(found - {None}) == 1 and found & coarse
+        if len(found) > 1 and not is_one_coarse_class:
+            new |= {(number, name): f"{number} ({name})" for name in folders}
+    if not new:
+        return given
+    parents = _parents(given.rows)
+    folder_of = {parent: _folder(parent, given.level) for parent in set(parents)}
+    pairs = zip(given.rows.labels.tolist(), map(folder_of.get, parents), strict=True)
+    rows = replace(given.rows, labels=np.array([new.get(pair, pair[0]) for pair in pairs]))
+    own = {label: [name] for (_, name), label in new.items()}
+    kept = {label: each for label, each in given.folders.items() if (label, *each[:1]) not in new}
+    return Numbered(rows, {label: (kept | own).get(label, []) for label in rows.label_counts if label})
+
+
+def _parents(found: Samples) -> list[str]:
+    return [path[: path.rfind("/") + 1] for path in found.paths.tolist()]
 
 
 def _folder(parent: str, level: int) -> str:
@@ -115,20 +126,17 @@ def _folder(parent: str, level: int) -> str:
 
 
 def _usual_numbers(lines: Counter[tuple[str, str]], level: int) -> tuple[int, dict[str, str]]:
-    """How many lines have the usual number of their folder at this level, and each folder's; if they are classes."""
+    """If this level's folders are classes: how many lines have their folder's usual number, and those."""
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for (parent, number), count in lines.items():
-        if number:
+        if number.isdecimal():
             counts[_folder(parent, level)][number] += count
-    total, numbers = sum(each.total() for each in counts.values()), set().union(*counts.values())
-    usual = {
-        name: each.most_common(1)[0] for name, each in counts.items() if name and name.lower() not in WRAPPERS
-    }
-    usual = {
-        name: (number, count) for name, (number, count) in usual.items() if 2 * count > counts[name].total()
-    }
-    agreeing, named = sum(count for _, count in usual.values()), {number for number, _ in usual.values()}
-    are_subsets = {name.lower() for name in counts} <= SUBSET_NAMES
-    if agreeing < LEAST_AGREEMENT * total or len(named) < min(2, len(numbers)) or are_subsets:
-        return 0, {}
-    return agreeing, {name: number for name, (number, _) in usual.items()}
+    usual, agreeing = {}, 0
+    for name, numbers in counts.items():
+        ((number, count),) = numbers.most_common(1)
+        if name and name.lower() not in WRAPPERS and 2 * count > numbers.total():
+            usual[name], agreeing = number, agreeing + count
+    is_telling = len(set(usual.values())) >= min(2, len(set().union(*counts.values())))
+    is_enough = agreeing >= LEAST_AGREEMENT * sum(numbers.total() for numbers in counts.values())
+    are_subsets = all(name.lower() in SUBSET_NAMES for name in counts)
+    return (agreeing, usual) if is_telling and is_enough and not are_subsets else (0, {})

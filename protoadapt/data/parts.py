@@ -7,14 +7,13 @@ import numpy as np
 from protoadapt.data import ReadOptions, Samples
 from protoadapt.data.class_names import loose_name
 from protoadapt.errors import InputError
-from protoadapt.messages import note, some
+from protoadapt.messages import note, option, some
 
 TRAINING = ("train", "training", "source", "src")
 
 
 def part_option(how: ReadOptions) -> str:
-    side = "source" if how.is_source else "target"
-    return f"--{side}-part (in Python and params.yaml, {side}_part)"
+    return option("source_part" if how.is_source else "target_part")
 
 
 def chosen_part(whole: Samples, how: ReadOptions) -> Samples:
@@ -24,6 +23,8 @@ def chosen_part(whole: Samples, how: ReadOptions) -> Samples:
 
 def rows_of_part(where: str, domains: np.ndarray, how: ReadOptions) -> np.ndarray:
     """A row's domain may be several names, as in `amazon/train`. Any of them, or all, choose it."""
+    if how.is_whole:
+        return np.arange(len(domains))
     counts = Counter(domains.tolist()) if domains.any() else Counter()
     held = some([f"{name or 'none'}: {count:,}" for name, count in counts.items()], 10)
     names = {domain: {*map(loose_name, [domain, *domain.split("/")])} for domain in counts}

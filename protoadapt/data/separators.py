@@ -21,6 +21,11 @@ def is_number(cell: str) -> bool:
     return NUMBER.fullmatch(cell) is not None
 
 
+def number_in(cell: str) -> float:
+    """NaN if it holds none."""
+    return float(cell.replace(",", ".") if is_number(cell) else "nan")
+
+
 def separated(text: str, is_list: bool, is_file: Callable[[str], bool]) -> tuple[str, str]:
     """The text and its separator, which is put in if it has none. `is_file` tells where a path starts."""
     lines = [found[0].strip() for found in islice(re.finditer(r".*\S.*", text), HEAD_LINES)]
@@ -67,7 +72,7 @@ def _is_cut(line: str, separator: str) -> bool:
 
 
 def _is_table_of_words(lines: list[str], naming: list[str]) -> bool:
-    """Every line has as many words: as its headings, or several images, or nothing but numbers and a label."""
+    """Every line has as many words: as its headings, or several images, or numbers and perhaps a label."""
     rows = _rows(naming or lines[len(lines) // 2 :], " ")
     if len(counts := set(map(len, rows))) != 1 or counts == {1}:
         return False

@@ -18,7 +18,7 @@ from protoadapt.data.descriptions import (
     require_distinct_words,
 )
 from protoadapt.data.inputs import Given, read_inputs
-from protoadapt.data.numbering import Numbering
+from protoadapt.data.numbering import Numbered, matched, numbered
 from protoadapt.errors import InputError
 from protoadapt.messages import counted, note, some
 
@@ -81,17 +81,16 @@ def in_source_names(target: Samples, classes: Names, score: bool, pooled: Mappin
     """Subfolders or labels count as classes if any of them is a source class; otherwise they are removed."""
     if not score:
         return target.relabelled({})
-    target, names, matches = _matched(numbering := Numbering(_tidied(target, classes)), classes, pooled)
-    new = _new_classes(names, matches, classes)
-    called = [name for label in new for name in numbering.folders_of.get(label) or [names[label]]]
+    found, matches, new = _known_and_new(_tidied(target, classes), classes, pooled)
+    called = [name for label in new for name in found.folders[label] or [label]]
     lacking = _with_near_spellings([name for name in called if name != RESERVED_NAME], classes, matches)
     if matches:
-        _require_few(target.name, names)
+        _require_few(target.name, found.folders)
         if lacking:
             which = f"{counted(len(lacking), 'class')} that the source lacks"
             note(f"{target.name} has {which}, scored as new: {some(lacking, MAX_CLASSES_NAMED)}")
-        return target.relabelled(new | matches)
-    if len(names) > 1:
+        return found.rows.relabelled(new | matches)
+    if len(new) > 1:
         note(
             f"{target.name} is taken as unlabelled: none of its folders or labels ({some(lacking, 3)}) "
             f"is a source class ({some(classes, 3)})"
@@ -143,33 +142,27 @@ def _add_source(source: Samples, classes: Names, pooled: dict[str, str]) -> Samp
     """Adds the source's new classes to `classes`, and to `pooled` the folders that share a number."""
     _require_few(source.name, source.label_counts)
     _require_unreserved(source.name, source.label_counts)
-    source, names, matches = _matched(numbering := Numbering(source), classes, pooled)
+    found, matches, new = _known_and_new(source, classes, pooled)
     if classes and not matches:
         note(f"{source.name} shares no class with the sources before it")
-    new = _new_classes(names, matches, classes)
-    classes |= {new_label: names[label] for label, new_label in new.items()}
-    for label, new_label in new.items():
-        if len(folders := numbering.folders_of.get(label, [])) > 1:
-            pooled |= dict.fromkeys(folders, new_label)
-    return source.relabelled(new | matches)
+    classes |= {new[label]: name for label, name in found.names.items() if label in new}
+    pooled |= {name: new[label] for label in new for name in found.folders[label] if found.folders[label][1:]}
+    return found.rows.relabelled(new | matches)
 
 
-def _matched(
-    numbering: Numbering, classes: Names, pooled: Mapping[str, str]
-) -> tuple[Samples, Names, dict[str, str]]:
-    found, names, matches = numbering.matched(classes, pooled)
+def _known_and_new(
+    rows: Samples, classes: Names, pooled: Mapping[str, str]
+) -> tuple[Numbered, dict[str, str], dict[str, str]]:
+    """The class of each label that has one, and a label for each other: its number may stand for a class."""
+    found, matches = matched(numbered(rows), classes, pooled)
     if respelt := [f"{label!r} as {known!r}" for label, known in matches.items() if label != known]:
-        note(f"{found.name}: read {some(respelt, 3)}")
-    return found, names, matches
-
-
-def _new_classes(names: Names, matches: dict[str, str], classes: Names) -> dict[str, str]:
-    """A label for each class that matched none. Its number may already stand for another class."""
-    new = {}
-    for label in names:
-        if label not in matches:
-            new[label] = f"{label} ({names[label]})" if label in classes else label
-    return new
+        note(f"{rows.name}: read {some(respelt, 3)}")
+    new = {
+        label: f"{label} ({some(folders or ['new'], 3)})" if label in classes else label
+        for label, folders in found.folders.items()
+        if label not in matches
+    }
+    return found, matches, new
 
 
 def _with_near_spellings(lacking: list[str], classes: Names, matches: dict[str, str]) -> list[str]:

@@ -1,6 +1,7 @@
 """The images or the features that a table holds, once its columns are known."""
 
 import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,14 +10,19 @@ import pandas as pd
 from PIL import Image
 
 from protoadapt.data import ReadOptions, Samples
-from protoadapt.data.columns import Columns, option
+from protoadapt.data.class_names import is_no_label
+from protoadapt.data.columns import Columns
 from protoadapt.data.feature_files import features_in
 from protoadapt.data.finder import ImageFinder, sample_of
 from protoadapt.data.folders import IMAGE_SUFFIXES, has_image_suffix, is_clutter
 from protoadapt.data.parts import rows_of_part
 from protoadapt.data.tables import read_table
 from protoadapt.errors import InputError
-from protoadapt.messages import counted, note, some
+from protoadapt.messages import counted, note, option, some
+
+FORMULA_GUARD = re.compile(r"^'(?=[=+\-@])")  # as in predictions.csv, which may come back corrected
+WHOLE_FLOAT = re.compile(r"-?\d{1,15}\.0+|-?\d\.\d+e\+(0\d|1[0-4])")  # as pandas and NumPy write labels
+SEVERAL_LABELS = re.compile(r"""(\{"choices": )?\[['"].*['"], ?['"]""")
 
 
 def columns_of(given: Path | pd.DataFrame, how: ReadOptions, most_rows: int | None = None) -> Columns:
@@ -31,33 +37,64 @@ def columns_of(given: Path | pd.DataFrame, how: ReadOptions, most_rows: int | No
     return Columns(str(given), table, finder, how)
 
 
-def samples_in(columns: Columns, how: ReadOptions, mention_parts: bool = True) -> Samples:
-    if columns.paths is None and columns.pixels is None and not columns.holds_features:
+def samples_in(columns: Columns, how: ReadOptions) -> Samples:
+    if not (columns.paths or columns.pixels or columns.holds_features):
         raise InputError(
             f"{columns.where} names no image: no cell ends in {', '.join(IMAGE_SUFFIXES)}, or is the name of "
-            f"such a file nearby. Its columns are {columns.listed()}. Give the images' folder with --root, or "
-            f"choose a column called path or image with {option('path_column')}"
+            f"such a file nearby. Its columns are {columns}. Give the images' folder with --root, or choose "
+            f"a column called path or image with {option('path_column')}"
         )
-    labels, domains = columns.labels(), np.full(len(columns.table), "")
+    labels, domains = _labels(columns), np.full(len(columns.index), "")
     if columns.parts:
-        domains = np.array(list(map("/".join, zip(*map(columns.texts, columns.parts), strict=True))))
-    if how.is_source and not labels.any():
-        raise InputError(
-            f"{columns.where} has no labels, which a source needs. Its columns are {columns.listed()}; "
-            f"add one called label, or choose one with {option('label_column')}"
-        )
-    rows = rows_of_part(columns.where, domains, how) if mention_parts else np.arange(len(domains))
+        domains = np.array(list(map("/".join, zip(*(each.texts for each in columns.parts), strict=True))))
+    rows = rows_of_part(columns.where, domains, how)
     if columns.holds_features:
-        names = {} if columns.paths is None else {"paths": np.array(columns.texts(columns.paths))}
-        found = features_in(columns.where, {"features": columns.features()} | names).take(rows)
-        note(f"{columns.where} is read as {counted(found.features.shape[1], 'feature')} a row")
-    elif columns.pixels is not None:
-        found = images_in_memory(columns.table.iloc[rows, columns.pixels].tolist())
-        if columns.paths is not None:
-            found = replace(found, paths=np.array(columns.texts(columns.paths), object)[rows])
+        found = _features(columns).take(rows)
+    elif columns.pixels:
+        found = images_in_memory(columns.pixels.cells.iloc[rows].tolist())
+        found = replace(found, paths=np.array(columns.paths.texts, object)[rows]) if columns.paths else found
     else:
         found, rows = _files(columns, rows)
+    if how.is_source and not labels.any():
+        raise InputError(
+            f"{columns.where} has no labels, which a source needs. Its columns are {columns}; add one called "
+            f"label, or choose one with {option('label_column')}"
+        )
     return replace(found, labels=labels[rows], domains=domains[rows], name=columns.where)
+
+
+def _labels(columns: Columns) -> np.ndarray:
+    if not columns.labels:
+        return np.full(len(columns.index), "")
+    if len(columns.labels) > 1:
+        hot = np.column_stack([each.bits() for each in columns.labels])
+        if (is_bad := hot.sum(axis=1) > 1).any():
+            raise InputError(f"{columns.place(is_bad)}: its columns of labels must hold 0, and at most one 1")
+        headings = (re.sub("^(label|class)_", "", each.heading) for each in columns.labels)
+        classes = np.array([heading or str(number) for number, heading in enumerate(headings)])
+        return np.where(hot.any(axis=1), classes[hot.argmax(axis=1)], "")
+    codes, names = columns.labels[0].coded
+    for code, name in enumerate(names):
+        if "\n" in name:
+            raise InputError(
+                f"{columns.place(codes == code)}: a label has several lines; is a quote left open?"
+            )
+        if SEVERAL_LABELS.match(name):
+            raise InputError(f"{columns.place(codes == code)} has several labels, not one: {name:.80}")
+    if all(WHOLE_FLOAT.fullmatch(name) or is_no_label(name) for name in names if name):
+        names = [f"{float(name):.17g}" if WHOLE_FLOAT.fullmatch(name) else name for name in names]
+    return np.array([FORMULA_GUARD.sub("", name) for name in names])[codes]
+
+
+def _features(columns: Columns) -> Samples:
+    values = np.empty((len(columns.index), len(columns.features)), np.float32, order="F")
+    for place, column in enumerate(columns.features):
+        values[:, place] = column.numbers()
+        if (is_bad := np.isnan(values[:, place])).any():
+            raise InputError(f"{columns.place(is_bad)} has no number in column {column}")
+    note(f"{columns.where} is read as {counted(values.shape[1], 'feature')} a row")
+    names = {"paths": np.array(columns.paths.texts)} if columns.paths else {}
+    return features_in(columns.where, {"features": values} | names)
 
 
 def images_in_memory(items: list, first_row: int = 0) -> Samples:
@@ -78,18 +115,13 @@ def images_in_memory(items: list, first_row: int = 0) -> Samples:
 
 def _files(columns: Columns, rows: np.ndarray) -> tuple[Samples, np.ndarray]:
     """Of these rows, less those of hidden files, which a list made with `find` or `dir` picks up."""
-    assert columns.paths is not None
-    paths, is_file = columns.texts(columns.paths), columns.where != "the table"
-    if (folders := columns.folders()) is not None:
-        paths = list(map("/".join, zip(columns.texts(folders), paths, strict=True)))
+    assert columns.paths
+    paths, is_file = columns.paths.texts, bool(columns.finder.table)
+    if columns.folders:
+        paths = list(map("/".join, zip(columns.folders.texts, paths, strict=True)))
     if is_file:
         paths = [path.replace("\\", "/").removeprefix("./") for path in paths]
-        hidden = [
-            row
-            for row, path in enumerate(paths)
-            if path[:1] == "." or "/." in path or ".db" in path or ".ini" in path
-        ]
-        hidden = [row for row in hidden if is_clutter(paths[row].rpartition("/")[2])]
+        hidden = [row for row, path in enumerate(paths) if is_clutter(path[path.rfind("/") + 1 :])]
         if not len(rows := rows[~np.isin(rows, hidden)]):
             raise InputError(f"{columns.where} names only hidden files")
     if len(rows) < len(paths):
@@ -98,7 +130,7 @@ def _files(columns: Columns, rows: np.ndarray) -> tuple[Samples, np.ndarray]:
     have_suffixes = any(map(has_image_suffix, sample_of(paths)))
     for row in lost:
         if not paths[row] or (have_suffixes and not has_image_suffix(paths[row])):
-            place = columns.place(np.arange(len(columns.table)) == rows[row])
+            place = columns.place(np.arange(len(columns.index)) == rows[row])
             raise InputError(f"{place}: expected the path of an image, not {paths[row][:80]!r}")
     if len(lost) == len(paths):
         raise columns.finder.none_found(paths[0])

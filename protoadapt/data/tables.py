@@ -14,7 +14,7 @@ import pandas as pd
 from protoadapt.data.folders import MAX_FILES, has_image_suffix
 from protoadapt.data.headings import is_known_heading
 from protoadapt.data.label_studio import flat_records
-from protoadapt.data.separators import HEAD_LINES, SEPARATORS, is_number, separated
+from protoadapt.data.separators import HEAD_LINES, SEPARATORS, is_number, number_in, separated
 from protoadapt.errors import InputError
 from protoadapt.messages import note, some
 from protoadapt.storage import read_text
@@ -52,7 +52,7 @@ def read_table(path: Path, is_file: Callable[[str], bool], most_rows: int | None
         text, separator = separated(read_text(path), path.suffix.lower() in LIST_SUFFIXES, is_file)
         head = list(islice(_lines(path, text, separator), HEAD_LINES))
         headings, body = _headings_and_body(path, [line for line in head if not _is_comment(line)])
-        table = _cells(path, text, separator, headings, body, most_rows) if body else pd.DataFrame()
+        table = _parsed(path, text, separator, headings, body, most_rows) if body else pd.DataFrame()
     _require_few_lines(path, len(table))
     return table
 
@@ -112,7 +112,7 @@ def _is_wide(line: Line) -> bool:
 
 
 def _first_of_data(lines: list[Line]) -> int:
-    """The first line that names an image; with none, the first with digits where the later lines have them."""
+    """The first line that names an image; with none, the first with digits where later lines have them."""
     if any(naming := [line.names_an_image() for line in lines]):
         return naming.index(True)
     later = lines[len(lines) // 2 :]
@@ -140,7 +140,7 @@ def _counts_columns(line: Line) -> bool:
     return is_whole and len(numbers) > 2 and all(a + 1 == b for a, b in pairwise(numbers))
 
 
-def _cells(
+def _parsed(
     path: Path, text: str, separator: str, headings: list[str], body: list[Line], most_rows: int | None
 ) -> pd.DataFrame:
     """As text, but for many columns of fractions, which would take ten times the memory."""
@@ -176,7 +176,7 @@ def _cells(
 
 
 def _are_fractions(cells: list[str]) -> bool:
-    return all(map(is_number, cells)) and any(float(cell.replace(",", ".")) % 1 for cell in cells)
+    return all(map(is_number, cells)) and any(number_in(cell) % 1 for cell in cells)
 
 
 def _rows_of_data(path: Path, table: pd.DataFrame, headings: list[str]) -> pd.DataFrame:

@@ -12,6 +12,7 @@ import numpy as np
 
 from protoadapt.data import Samples
 from protoadapt.data.class_names import Names
+from protoadapt.data.finder import ImageFinder
 from protoadapt.features.decode import from_folder
 from protoadapt.methods.prototypes import class_prototypes, cosines
 from protoadapt.run import SCENE_FILE
@@ -81,7 +82,8 @@ class Scene:
         require_readable_version(SCENE_FILE, saved.pop("format_version", None), FORMAT_VERSION)
         target, examples = (_found_again(saved.pop(side), folder) for side in ("target", "examples"))
         if root:
-            target = replace(target, images=Samples.of_files(root.absolute(), target.paths.tolist()).images)
+            _, files, _ = ImageFinder(None, root.absolute()).locate(target.paths.tolist())
+            target = replace(target, images=np.array(files, object))
         rows, premises = np.array(saved.pop("rows"), int), Premises(**saved.pop("premises"))
         return cls(
             target, rows, examples, premises=premises, layout=partial(Layout, *saved.pop("layout")), **saved
