@@ -36,9 +36,8 @@ class Columns:
         fitting = [each for each in others if each.has_suffixes]
         if not fitting and (self.pixels or self._has_many_numbers):
             return self._headed(PATH_HEADINGS, others)
-        fitting = fitting or [
-            each for each in others if each.could_name_rows and self.finder.finds_most(each.sample)
-        ]
+        ids = (each for each in others if each.key not in LABEL_HEADINGS and each.could_name_rows)
+        fitting = fitting or [each for each in ids if self.finder.finds_most(each.sample)]
         headed = self._headed(PATH_HEADINGS + ID_HEADINGS, fitting or others)
         if len(fitting) > 1 and not headed:
             raise self._question("has several columns of images", "path_column", fitting)

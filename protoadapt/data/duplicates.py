@@ -22,9 +22,8 @@ def without_duplicates_scored(target: Samples, source: Samples | None = None) ->
             if len(set(side.labels[rows[number]].tolist()) - {""}) > 1:
                 torn[number].update(rows[number])
     if source is not None and torn[1]:
-        note(
-            f"the source has the same image in several classes, and each counts: {_with_classes(source, torn[1])}"
-        )
+        listed = _with_classes(source, torn[1])
+        note(f"the source has the same image in several classes, and each counts: {listed}")
     if source is not None and shared:
         row = min(shared)
         fate = ", and are left out of the score" * bool(target.labels[list(shared)].any())

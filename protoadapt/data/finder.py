@@ -1,17 +1,20 @@
-"""Finding the images that a table names, though it was written on another machine or system."""
+"""Finding the images that a table names, though it was written on another machine or system.
+
+Paths are text here, and are handled a folder at a time: there may be millions.
+"""
 
 import os
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import chain, islice
+from itertools import chain, filterfalse
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import unquote
 
-from protoadapt.data.folders import ABSOLUTE, MAX_FILES, has_image_suffix, is_clutter, is_image_name
+from protoadapt.data.folders import ABSOLUTE, MAX_FILES, has_image_suffix, is_clutter
 from protoadapt.data.label_studio import LOCAL_FILES_URL
 from protoadapt.errors import InputError
 from protoadapt.messages import counted, note, some
@@ -19,10 +22,18 @@ from protoadapt.messages import counted, note, some
 SAMPLE_PATHS = 200
 ASK_FOR_ROOT = "give the folder that its paths start from as the root (--root)"
 
+type ByFolder = dict[str, dict[str, str]]  # for each folder, with its last slash: each path, and its name
+
+
+class Located(NamedTuple):
+    paths: list[str]  # in the disk's own case
+    files: list[str]
+    lost: set[str]  # the paths that have no file
+
 
 def folded(name: str) -> str:
     """Windows ignores case and macOS the two encodings of an accent, so their lists may differ in either."""
-    return unicodedata.normalize("NFC", name).casefold()
+    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
 
 
 def sample_of[Item](items: Sequence[Item]) -> Sequence[Item]:
@@ -33,56 +44,58 @@ class ImageFinder:
     """A path may lack its suffix, and differ in case. With no `table`, it starts from the current folder."""
 
     def __init__(self, table: Path | None, root: Path | None) -> None:
-        self.table = table
-        self._where, self._top = str(table or "the table"), root or (table.parent if table else Path())
+        self.table, self._where = table, str(table or "the table")
+        self._top = root or (table.parent if table else Path())
         self._usual = [self._top]
         if table and not root:
             self._usual += [self._top.resolve().parent, self._top / table.stem, self._top / "images", Path()]
-        self._listing, self._folder = cache(_listing), cache(self._folder_on_disk)
-        self._images_below = cache(_images_below)
+        self._names_in, self._tree = cache(_names_in), cache(_tree)
+        self._inner = cache(lambda start, folder: _by_key(self._names_in(start, folder)))
 
     def is_near(self, path: str) -> bool:
         """Whether it fits one of the usual folders, with no search."""
-        return any(self._in(start, _plain(path)) for start in self._usual)
+        return any(self._is_in(start, path) for start in self._usual)
 
     def finds_most(self, paths: Sequence[str]) -> bool:
         if 2 * sum(map(self.is_near, paths)) > len(paths):
             return True
-        return 2 * sum(folded(_plain(path).rpartition("/")[2]) in self._names for path in paths) > len(paths)
+        return 2 * sum(folded(_split(path)[1]) in self._all_names for path in paths) > len(paths)
 
-    @cached_property
-    def _names(self) -> Collection[str]:
-        return _by_ending(self._images_below(self._top), 1)
-
-    def locate(self, paths: list[str]) -> tuple[list[str], list[str], list[int]]:
-        """Each path as the disk spells it; its file; and the rows whose file is missing."""
-        start = self._best_start(list(map(_plain, sample_of(paths))))
-        prefix = "" if start == Path() else os.path.join(start, "")  # noqa: PTH118 - text is far faster
-        files, shown, lost = [prefix + path for path in paths], paths.copy(), []
-        for row in _rows_not_listed(prefix, paths):
-            found = self._in(start, plain := _plain(paths[row]))
-            files[row] = os.path.join(start, found or plain).removeprefix("./")  # noqa: PTH118
-            if found and folded(found) == folded(paths[row]):
-                shown[row] = found
-            lost += [] if found else [row]
+    def locate(self, paths: list[str]) -> Located:
+        start = self._best_start(sample_of(paths))
+        prefix = "" if start == Path() else f"{start}/".replace("//", "/")
+        listed = self._listed(start, paths)
+        if not (others := _grouped(filterfalse(listed.__contains__, paths))):
+            return Located(paths, [path if ABSOLUTE.match(path) else prefix + path for path in paths], set())
+        found = {path: path for path in listed}
+        for folder, names in others.items():
+            found |= self._in(start, folder, names)
+        respelt = {path: own for path, own in found.items() if path != own and folded(path) == folded(own)}
         # If some paths of a kind are there, the others are missing, and must not be found elsewhere.
-        is_lost = set(lost)
-        for is_absolute in {bool(ABSOLUTE.match(paths[row])) for row in lost}:
-            kind = [row for row, path in enumerate(paths) if bool(ABSOLUTE.match(path)) == is_absolute]
-            if is_lost.issuperset(kind):
-                moved = self._by_tails({_plain(paths[row]) for row in kind})
-                for row in kind:
-                    if file := moved.get(_plain(paths[row])):
-                        files[row] = file
-                        is_lost.remove(row)
-        return shown, files, sorted(is_lost)
+        for is_absolute in {True, False} - {bool(ABSOLUTE.match(path)) for path in found}:
+            kind = {
+                folder: names
+                for folder, names in others.items()
+                if bool(ABSOLUTE.match(folder)) == is_absolute
+            }
+            found |= self._by_tails(kind) if kind else {}
+        lost = {path for names in others.values() for path in names if path not in found}
+        found |= {path: "".join(_split(path)) for path in lost}
+        files = {path: own if ABSOLUTE.match(own) else prefix + own for path, own in found.items()}
+        return Located(
+            list(map(respelt.get, paths, paths, strict=True)), [files[path] for path in paths], lost
+        )
 
     def none_found(self, example: str) -> InputError:
         where = self._top.absolute()
         return InputError(f"{self._where}: its images, such as {example}, are not in {where}; {ASK_FOR_ROOT}")
 
-    def _best_start(self, paths: list[str]) -> Path:
-        counts = [sum(self._in(start, path) is not None for path in paths) for start in self._usual]
+    @cached_property
+    def _all_names(self) -> Collection[str]:
+        return _by_key(chain.from_iterable(self._tree(self._top).values()))
+
+    def _best_start(self, paths: Sequence[str]) -> Path:
+        counts = [sum(self._is_in(start, path) for path in paths) for start in self._usual]
         best = [start for start, count in zip(self._usual, counts, strict=True) if count == max(counts)]
         if best[0] != self._top and len(distinct := {str(start.resolve()) for start in best}) > 1:
             raise InputError(
@@ -90,49 +103,74 @@ class ImageFinder:
             )
         return best[0]
 
-    def _in(self, start: Path, path: str) -> str | None:
-        folder, slash, name = path.rpartition("/")
-        if has_image_suffix(name) and os.path.isfile(os.path.join(start, path)):  # noqa: PTH113, PTH118
-            return path
-        folder = self._folder(start, folder + slash)
-        names = self._listing(start, folder)[1].get(folded(name), [])
-        if len(names) > 1 and name not in names:
-            raise InputError(f"{self._where}: {path} could be any of {some(sorted(names))}; name it in full")
-        return folder + (name if name in names else names[0]) if names else None
+    def _listed(self, start: Path, paths: list[str]) -> set[str]:
+        """Those that are there as they are written. One listing is far faster than asking for each file."""
+        folders = {path[: path.rfind("/") + 1] for path in paths}
+        there = {folder + name for folder in folders for name in self._names_in(start, folder)}
+        return {path for path in there.intersection(paths) if has_image_suffix(path)}
 
-    def _folder_on_disk(self, start: Path, folder: str) -> str:
+    def _is_in(self, start: Path, path: str) -> bool:
+        folder, name = _split(path)
+        is_exact = os.path.isfile(f"{start / folder}/{name}")  # noqa: PTH113 - it never raises
+        return is_exact or bool(self._in(start, folder, {path: name}))
+
+    def _in(self, start: Path, folder: str, names: dict[str, str]) -> dict[str, str]:
+        """Those that are in this folder, as the disk spells them."""
+        inner, found = self._inner(start, folder := self._on_disk(start, folder)), {}
+        for path, name in names.items() if inner else ():
+            fitting = inner.get(folded(name), [])
+            # An image need not have a suffix, but a folder is none.
+            is_exact = name in fitting and (has_image_suffix(name) or (start / folder / name).is_file())
+            images = [name] if is_exact else list(filter(has_image_suffix, fitting))
+            if len(images) > 1:
+                raise InputError(
+                    f"{self._where}: {path} could be any of {some(sorted(images))}; name it in full"
+                )
+            if images:
+                found[path] = folder + images[0]
+        return found
+
+    def _on_disk(self, start: Path, folder: str) -> str:
         found = ""
         for part in folder.split("/")[:-1]:
-            names = self._listing(start, found)[0].get(folded(part), []) if part else []
+            names = [
+                name for name in self._inner(start, found).get(folded(part), []) if not has_image_suffix(name)
+            ]
             found += (names[0] if len(names) == 1 else part) + "/"
         return found
 
-    def _by_tails(self, paths: set[str]) -> dict[str, str]:
+    def _by_tails(self, wanted: ByFolder) -> dict[str, str]:
         """Leading folders are dropped until the rest fits. Paths that start alike lose as many."""
-        parts = {path: folded(path).split("/") for path in sorted(paths)}
-        named = {part for path in sample_of(list(parts)) for part in path.split("/")[:-1]} - {"", ".", ".."}
-        places = [
-            self._top,
-            *(start / self._folder(start, f"{name}/") for start in self._usual[1:] for name in named),
-        ]
-        files = set(chain.from_iterable(map(self._images_below, filter(os.path.isdir, places))))
-        ending_in = cache(lambda depth: _by_ending(files, depth))
+        pending = {folder: tuple(folded(folder).split("/")[:-1]) for folder in sorted(wanted)}
+        named = set(chain.from_iterable(sample_of(list(pending.values())))) - {"", ".", ".."}
+        beside = [start / self._on_disk(start, f"{name}/") for start in self._usual[1:] for name in named]
+        tree = {folder: names for top in [self._top, *beside] for folder, names in self._tree(top).items()}
+        ending_in = defaultdict(list)
+        for folder in tree:
+            parts = tuple(folded(folder).split("/"))
+            for dropped in range(len(parts) + 1):
+                ending_in[parts[dropped:]].append(folder)
+        files_at = cache(
+            lambda tail: _by_key(f"{each}/{name}" for each in ending_in[tail] for name in tree[each])
+        )
         found: dict[str, str] = {}
-        names = ending_in(1)
-        parts = {path: each for path, each in parts.items() if each[-1] in names}
-        folders = {"/".join(folded(file).split("/")[-2:-1]) for file in files}
-        for dropped in range(max(map(len, parts.values()), default=0)):
-            tails = {path: each[dropped:] for path, each in parts.items()}
-            fits = {
-                path: fitting
-                for path, tail in tails.items()
-                if (len(tail) == 1 or (tail and tail[-2] in folders))
-                and (fitting := ending_in(len(tail)).get("/".join(tail)))
-            }
+        for dropped in range(max(map(len, pending.values())) + 1):
+            fits, settled = {}, set()
+            for folder, parts in pending.items():
+                if dropped <= len(parts) and parts[dropped:] in ending_in:
+                    files = files_at(parts[dropped:])
+                    own = {
+                        path: each
+                        for path, name in wanted[folder].items()
+                        if (each := files.get(folded(name)))
+                    }
+                    fits |= own
+                    settled |= {parts[:dropped]} if own else set()
             found |= self._unrivalled(fits, dropped)
-            settled = {tuple(parts[path][:dropped]) for path in fits}
-            parts = {path: each for path, each in parts.items() if tuple(each[:dropped]) not in settled}
-        if 2 * len(found) <= len(paths) or len(set(found.values())) < len(set(map(folded, found))):
+            pending = {folder: parts for folder, parts in pending.items() if parts[:dropped] not in settled}
+        if 2 * len(found) <= sum(map(len, wanted.values())) or len(set(found.values())) < len(
+            set(map(folded, found))
+        ):
             return {}  # a few names fit by chance, or different paths would be one file
         example = min(found)
         note(f"{self._where}: found {counted(len(found), 'image')} elsewhere: {example} is {found[example]}")
@@ -144,7 +182,8 @@ class ImageFinder:
             return {path: files[0] for path, files in fits.items()}
         usual, found = {start.resolve().as_posix() for start in self._usual}, {}
         for path, files in fits.items():
-            kept = [file for file in files if file.rsplit("/", path.count("/") + 1 - dropped)[0] in usual]
+            depth = _split(path)[0].count("/") + 1 - dropped
+            kept = [file for file in files if file.rsplit("/", depth)[0] in usual]
             if len(kept) > 1 or (not kept and path == torn[0]):
                 raise InputError(
                     f"{self._where}: {path} could be any of {some(sorted(files))}; {ASK_FOR_ROOT}"
@@ -154,58 +193,50 @@ class ImageFinder:
         return found
 
 
-def _plain(path: str) -> str:
-    """Of an address, the part that names a file."""
+def _split(path: str) -> tuple[str, str]:
+    """Its folder, with the last slash, and its name. Of an address, the part that names a file."""
     if LOCAL_FILES_URL in path:
-        return unquote(path.rpartition(LOCAL_FILES_URL)[2])
-    if re.match(r"(https?|file)://", path):
-        return unquote(path.removeprefix("file://").partition("?")[0])
-    return os.path.expanduser(path.replace("\\", "/"))  # noqa: PTH111 - far faster
+        path = unquote(path.rpartition(LOCAL_FILES_URL)[2])
+    elif path.startswith(("http://", "https://", "file://")):
+        path = unquote(path.removeprefix("file://").partition("?")[0])
+    elif path.startswith("~"):
+        path = os.path.expanduser(path)  # noqa: PTH111 - it never raises
+    folder, slash, name = path.replace("\\", "/").rpartition("/")
+    return folder + slash, name
 
 
-def _rows_not_listed(prefix: str, paths: list[str]) -> list[int]:
-    """One listing of each folder is far faster than asking for each file."""
-    present: set[str] = set()
-    for folder in {path[: path.rfind("/") + 1] for path in paths}:
-        if not ABSOLUTE.match(folder) or not prefix:
-            with suppress(OSError, ValueError):
-                present.update([folder + name for name in os.listdir(prefix + folder or ".")])  # noqa: PTH208
-    return [row for row, path in enumerate(paths) if path not in present]
+def _grouped(paths: Iterable[str]) -> ByFolder:
+    groups: ByFolder = defaultdict(dict)
+    for path in dict.fromkeys(paths):
+        folder, name = _split(path)
+        groups[folder][path] = name
+    return groups
 
 
-def _keys(name: str) -> Iterable[str]:
-    key = folded(name)
-    return (key, key.rpartition(".")[0]) if has_image_suffix(name) else (key,)
-
-
-def _listing(start: Path, folder: str) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
-    """Its folders and its files, by what a path may call them."""
-    folders, files = defaultdict(list), defaultdict(list)
-    with suppress(OSError, ValueError):
-        for entry in os.scandir(start / folder):
-            for key in _keys(entry.name):
-                (folders if entry.is_dir() else files)[key].append(entry.name)
-    return folders, files
-
-
-def _images_below(top: Path) -> list[str]:
-    """Absolute. Links to folders are followed, each once."""
-
-    def walk() -> Iterable[str]:
-        seen = set()
-        for folder, inner, names in os.walk(top.resolve(), followlinks=True):
-            is_new = (real := os.path.realpath(folder)) not in seen
-            seen.add(real)
-            inner[:] = [name for name in sorted(inner) if is_new and not is_clutter(name)]
-            yield from (f"{folder.replace(os.sep, '/')}/{name}" for name in names * is_new)
-
-    return [file for file in islice(walk(), 2 * MAX_FILES) if is_image_name(file.rpartition("/")[2])]
-
-
-def _by_ending(files: Iterable[str], depth: int) -> dict[str, list[str]]:
-    """The files by their last `depth` parts, with and without the suffix."""
+def _by_key(files: Iterable[str]) -> dict[str, list[str]]:
+    """By what a path may call them: their name in any case, and an image's also without its suffix."""
     found = defaultdict(list)
     for file in files:
-        for key in _keys("/".join(file.rsplit("/", depth)[1:])):
-            found[key].append(file)
+        found[key := folded(file[file.rfind("/") + 1 :])].append(file)
+        if has_image_suffix(key):
+            found[key.rpartition(".")[0]].append(file)
     return found
+
+
+def _names_in(start: Path, folder: str) -> list[str]:
+    with suppress(OSError, ValueError):
+        return os.listdir(start / folder)  # noqa: PTH208 - far faster
+    return []
+
+
+def _tree(top: Path) -> dict[str, list[str]]:
+    """The images in each folder below it, which is absolute. Links to folders are followed, each once."""
+    tree, seen, count = {}, set(), 0
+    for folder, inner, names in os.walk(top.resolve(), followlinks=True):
+        is_new = (real := os.path.realpath(folder)) not in seen and count <= 2 * MAX_FILES
+        seen.add(real)
+        count += len(names) + len(inner)
+        inner[:] = [name for name in sorted(inner) if is_new and not is_clutter(name)]
+        if is_new:
+            tree[folder.replace(os.sep, "/")] = list(filter(has_image_suffix, names))
+    return tree

@@ -71,7 +71,7 @@ def matched(given: Numbered, classes: Names, pooled: Mapping[str, str]) -> tuple
         note(
             f"{where} shares no folder with the source, so its numbers are taken as they are: {some(shown, 3)}"
         )
-    # Folders may be named by other numbers than the labels, so if a side has none, the most matches win.
+    # Folders may have other numbers than the labels, so if a side has none, the most matches win.
     if not by_folder or (not both_have_folders and len(by_label) > len(by_folder)):
         return given, by_label
     if not has_folders:

@@ -126,12 +126,12 @@ def _files(columns: Columns, rows: np.ndarray) -> tuple[Samples, np.ndarray]:
             raise InputError(f"{columns.where} names only hidden files")
     if len(rows) < len(paths):
         paths = [paths[row] for row in rows.tolist()]
-    shown, files, lost = columns.finder.locate(paths)
+    found = columns.finder.locate(paths)
     have_suffixes = any(map(has_image_suffix, sample_of(paths)))
-    for row in lost:
-        if not paths[row] or (have_suffixes and not has_image_suffix(paths[row])):
-            place = columns.place(np.arange(len(columns.index)) == rows[row])
-            raise InputError(f"{place}: expected the path of an image, not {paths[row][:80]!r}")
-    if len(lost) == len(paths):
+    if odd := {path for path in found.lost if not path or (have_suffixes and not has_image_suffix(path))}:
+        row = next(row for row, path in enumerate(paths) if path in odd)
+        place = columns.place(np.arange(len(columns.index)) == rows[row])
+        raise InputError(f"{place}: expected the path of an image, not {paths[row][:80]!r}")
+    if all(path in found.lost for path in paths):
         raise columns.finder.none_found(paths[0])
-    return Samples.of(shown if is_file else paths, images=np.array(files, object)), rows
+    return Samples.of(found.paths if is_file else paths, images=np.array(found.files, object)), rows

@@ -82,7 +82,7 @@ class Scene:
         require_readable_version(SCENE_FILE, saved.pop("format_version", None), FORMAT_VERSION)
         target, examples = (_found_again(saved.pop(side), folder) for side in ("target", "examples"))
         if root:
-            _, files, _ = ImageFinder(None, root.absolute()).locate(target.paths.tolist())
+            files = ImageFinder(None, root.absolute()).locate(target.paths.tolist()).files
             target = replace(target, images=np.array(files, object))
         rows, premises = np.array(saved.pop("rows"), int), Premises(**saved.pop("premises"))
         return cls(
