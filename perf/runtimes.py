@@ -15,7 +15,7 @@ from perf.common import print_heading, seconds
 from perf.extraction import files_of, office31_sample, our_rate
 from protoadapt.features import Recipe
 from protoadapt.features.backbones import load_backbone
-from protoadapt.features.decode import load_square
+from protoadapt.features.framing import Framing
 from protoadapt.hardware import choose_precision
 
 
@@ -41,7 +41,7 @@ def openvino_timer(files: list[str], backbone: str, precision: str, batch: int) 
         own.request = compiled.create_infer_request()
 
     def run(group: list[str]) -> None:
-        images = np.stack([load_square(file, 224 + 2 * margin) for file in group])
+        images = np.stack([Framing(224, bool(margin)).square(file, 224 + 2 * margin) for file in group])
         own.request.infer(images[:, margin : margin + 224, margin : margin + 224].transpose(0, 3, 1, 2))
 
     def rate() -> float:

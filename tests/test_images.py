@@ -9,7 +9,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from protoadapt.errors import InputError
-from protoadapt.features.decode import MAX_PIXELS, UPRIGHT, load_square, open_rgb
+from protoadapt.features.decode import MAX_PIXELS, UPRIGHT, open_rgb
+from protoadapt.features.framing import Framing
 
 ROWS, COLUMNS = np.mgrid[:48, :64]
 PICTURE = Image.fromarray(np.dstack([ROWS * 5, COLUMNS * 4, (ROWS + COLUMNS) * 2]).astype(np.uint8))
@@ -54,7 +55,7 @@ def test_formats(tmp_path, name, tolerance):
 def test_ordinary_files_give_exactly_pillows_pixels(tmp_path, name):
     with Image.open(save(PICTURE, tmp_path / name)) as image:
         expected = image.convert("RGB").resize((32, 32), Image.Resampling.BILINEAR)
-    assert np.array_equal(load_square(str(tmp_path / name), 32), expected)
+    assert np.array_equal(Framing(32, False).square(str(tmp_path / name), 32), expected)
 
 
 def test_content_decides_the_format_not_the_suffix(tmp_path):

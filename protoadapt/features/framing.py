@@ -5,11 +5,12 @@ from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from protoadapt.errors import InputError
 from protoadapt.features import Recipe, is_hugging_face
-from protoadapt.features.decode import AnyImage, load_square
+from protoadapt.features.decode import AnyImage, open_rgb
+from protoadapt.features.elongated import folded_square, is_elongated
 from protoadapt.features.hub import files_stamp
 from protoadapt.hashing import fingerprint
 from protoadapt.storage import read_or_empty, store_folder, write_json
@@ -27,7 +28,14 @@ class Framing(NamedTuple):
         return round(self.size * self.margin)
 
     def square(self, image: AnyImage, side: int) -> np.ndarray:
-        return load_square(image, side, self.resample, self.stretch)
+        """(side, side, 3) uint8. An elongated image lies whole inside the centre crop."""
+        picture = open_rgb(image, side)
+        if not is_elongated(picture.size):
+            resize = Image.Image.resize if self.stretch else ImageOps.fit
+            return np.array(resize(picture, (side, side), self.resample))
+        spare = max(0, side - self.size)
+        border = round(spare / 2), spare - round(spare / 2)  # as torchvision's centre crop rounds
+        return np.pad(folded_square(picture, side - spare, self.resample), (border, border, (0, 0)), "edge")
 
 
 def framing_of(recipe: Recipe) -> Framing:
