@@ -2,21 +2,36 @@
 
 import hashlib
 import io
+import logging
 import os
+import threading
 import warnings
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, PngImagePlugin
 
 from protoadapt.errors import InputError
+from protoadapt.features.deep_images import (
+    DEEP_FORMATS,
+    from_deep_pixels,
+    has_deep_file,
+    has_deep_pixels,
+    read_png,
+    read_ppm,
+    read_tiff,
+    reader_beyond_pillow,
+)
 from protoadapt.hashing import file_hash
 
 AnyImage = str | bytes | Image.Image  # a file's name, a file's content, or an image that is open
 
-DECODING_VERSION = 1  # raise it when a change here changes pixels, or stale features will be served
+# Raise it when a change to decoding or framing changes pixels, or stale features will be served.
+# Then tell `cache._is_as_in_version_1` of that change, or remove it.
+DECODING_VERSION = 2
 MAX_PIXELS = 120_000_000
 # JPEG can decode at 1/2 to 1/8 size far faster. With this much margin the features do not notice.
 DRAFT_MARGIN = 3
@@ -35,6 +50,11 @@ BLANK_ABOVE = 240  # no channel of any pixel is darker
 # Pillow warns of damaged EXIF, which is ignored here, and of sizes below MAX_PIXELS.
 warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# An editor's XMP may be far over Pillow's 1 MB. Its limit on all of a file's text, 64 MB, still holds.
+PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, PngImagePlugin.MAX_TEXT_MEMORY)
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # what matters is raised
+
+_stream_lock = threading.Lock()  # two threads may be given one open image
 
 
 def image_hash(file: AnyImage) -> str:
@@ -53,27 +73,13 @@ def from_folder(folder: str | Path, file: AnyImage) -> AnyImage:
     return os.path.join(folder, file) if isinstance(file, str) else file  # noqa: PTH118 - far faster
 
 
-def load_square(
-    file: AnyImage, side: int, resample: int = Image.Resampling.BILINEAR, stretch: bool = True
-) -> np.ndarray:
-    """(side, side, 3) uint8: the whole image stretched to a square, or else its central square."""
-    resize = Image.Image.resize if stretch else ImageOps.fit
-    return np.array(resize(open_rgb(file, side), (side, side), resample))
-
-
 def open_rgb(file: AnyImage, side: int) -> Image.Image:
     """The decoded image, perhaps reduced on the way if only `side` pixels are needed."""
-    too_large = f"it has more than the limit of {MAX_PIXELS:,} pixels"
     try:
-        with nullcontext(file) if isinstance(file, Image.Image) else _open(file) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise InputError(too_large)
-            if image is not file:  # which is the caller's, and must not be changed
-                image.draft(None, (side * DRAFT_MARGIN,) * 2)
-            image.load()
-            return _upright(_opaque(_eight_bit(image)), _orientation(image))
+        image, orientation = _of_open_image(file) if isinstance(file, Image.Image) else _of_file(file, side)
+        return _upright(_opaque(image), orientation)
     except Image.DecompressionBombError as error:
-        raise InputError(too_large) from error
+        raise InputError(f"it has more than the limit of {MAX_PIXELS:,} pixels") from error
     except Image.UnidentifiedImageError as error:
         raise InputError("it is not an image") from error
     except Exception as error:  # decoders fail in many ways on damaged files, and one file must not end a run
@@ -82,11 +88,81 @@ def open_rgb(file: AnyImage, side: int) -> Image.Image:
         raise InputError(cause or guess) from error
 
 
+def size_if_ordinary(file: AnyImage) -> tuple[int, int] | None:
+    """None for an image that is deep, wholly clear or unreadable. Only one with alpha has to be decoded."""
+    if isinstance(file, Image.Image):
+        return file.size  # it is known by its decoded pixels, whatever they were made of
+    with suppress(Exception), _open(file) as image:
+        if has_deep_pixels(image) or has_deep_file(image):
+            return None
+        is_clear = image.has_transparency_data and _is_wholly_clear(image.convert("RGBA"))
+        return None if is_clear else image.size
+    return None
+
+
+def _of_file(file: str | bytes, side: int) -> tuple[Image.Image, int]:
+    """In 8 bits, with its orientation."""
+    try:
+        opened = _open(file)
+    except Image.UnidentifiedImageError:
+        if not (read := reader_beyond_pillow(file)):
+            raise
+        return read(file, MAX_PIXELS)
+    with opened as image:
+        _check_size(image)
+        if not has_deep_file(image):
+            image.draft(None, (side * DRAFT_MARGIN,) * 2)
+            return _loaded(image)
+        if image.format == "TIFF":
+            return read_tiff(file, MAX_PIXELS)
+        if image.format == "PNG":
+            return read_png(file), _orientation(image)
+        return read_ppm(file, image), 1
+
+
+def _of_open_image(image: Image.Image) -> tuple[Image.Image, int]:
+    """The image is the caller's, and must not be changed."""
+    _check_size(image)
+    file = _deep_file_behind(image) if image.format in DEEP_FORMATS else None
+    return _of_file(file, 0) if file else _loaded(image)
+
+
+def _deep_file_behind(image: Any) -> str | bytes | None:
+    """The file whose values Pillow spoils, if it is still at hand and the image is still as it was opened."""
+    with suppress(Exception):  # the pixels will then have to do
+        if image.filename:
+            with _open(file := os.fsdecode(image.filename)) as header:
+                return file if has_deep_file(header) and _is_unchanged(image, header) else None
+        if image.tile and image.tell() == 0 and has_deep_file(image):
+            with _stream_lock:
+                image.fp.seek(0)
+                return image.fp.read()
+    return None
+
+
+def _is_unchanged(image: Any, header: Image.Image) -> bool:
+    if image.tile:  # not loaded yet
+        return image.fp is not None and image.tell() == 0
+    return image.tobytes() == header.tobytes()
+
+
+def _check_size(image: Image.Image) -> None:
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+
+
+def _loaded(image: Image.Image) -> tuple[Image.Image, int]:
+    image.load()
+    return from_deep_pixels(image) if has_deep_pixels(image) else image, _orientation(image)
+
+
 def _open(file: str | bytes) -> Image.Image:
     content = io.BytesIO(file) if isinstance(file, bytes) else file
     try:
         return Image.open(content, formats=FORMATS)
     except Image.UnidentifiedImageError:
+        if reader_beyond_pillow(file):
+            raise
         _register_heif()
         return Image.open(content, formats=("AVIF", "HEIF"))
 
@@ -109,28 +185,20 @@ def _upright(image: Image.Image, orientation: int) -> Image.Image:
     return image.transpose(UPRIGHT[orientation]) if orientation in UPRIGHT else image
 
 
-def _eight_bit(image: Image.Image) -> Image.Image:
-    """Pillow's own conversion would clip deep images at 255."""
-    if not image.mode.startswith(("I", "F")):
-        return image
-    values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
-    # Floats and 32-bit integers have no fixed white, so the nearest usual one is taken.
-    whites = {"F": (1, 255, 65535), "I": (255, 65535)}.get(image.mode, (65535,))
-    white = next((limit for limit in whites if values.max() <= limit + 0.5), values.max())
-    grey = Image.fromarray((values * (255 / white)).round().clip(0, 255).astype(np.uint8))
-    if "transparency" in image.info:
-        grey.putalpha(Image.fromarray(values != image.info["transparency"]))
-    return grey
-
-
 def _opaque(image: Image.Image) -> Image.Image:
     """What is clear becomes white; or black, behind a white drawing that would otherwise vanish."""
     if not image.has_transparency_data:
         return image.convert("RGB")
     drawing = image.convert("RGBA")
+    if _is_wholly_clear(drawing):  # an alpha that was never filled in, unless there is nothing under it
+        colours = drawing.convert("RGB")
+        return colours if colours.getcolors(1) is None else _on(drawing, "white")
     on_white = _on(drawing, "white")
-    is_blank = np.min(on_white.getextrema()) > BLANK_ABOVE and drawing.getchannel("A").getbbox() is not None
-    return _on(drawing, "black") if is_blank else on_white
+    return _on(drawing, "black") if np.min(on_white.getextrema()) > BLANK_ABOVE else on_white
+
+
+def _is_wholly_clear(drawing: Image.Image) -> bool:
+    return drawing.getbbox(alpha_only=True) is None
 
 
 def _on(drawing: Image.Image, background: str) -> Image.Image:
