@@ -88,8 +88,9 @@ class Extractor:
                 table[row, views.index(view)] = vector
 
         lacking = {view: set(rows_of) for view in views}
+        images = {image: samples.images[rows[0]] for image, rows in rows_of.items()}
         for view in views:
-            for image, vector in caches[view].find(rows_of):
+            for image, vector in caches[view].find_images(images):
                 put(image, view, vector)
                 lacking[view].discard(image)
         missing = [
@@ -123,7 +124,8 @@ class Extractor:
         """A quick answer for one image. It is not cached, since its rounding may differ."""
         if self._identity not in _loaded:
             hashes, _ = _rows_by_content(sample.images)
-            for _, vector in FeatureCache(self.origin, PLAIN).find(hashes):
+            images = dict.fromkeys(hashes, sample.images[0])
+            for _, vector in FeatureCache(self.origin, PLAIN).find_images(images):
                 return replace(sample, features=vector[None], origin=self.origin)
         network = _network(self.recipe, self.workers.device, self._identity)
         try:
