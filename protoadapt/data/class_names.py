@@ -105,7 +105,8 @@ def lookalikes(names: Iterable[str]) -> dict[str, list[str]]:
 
 def match_names(offered: Iterable[str], known: Collection[str], where: str) -> dict[str, str]:
     """The known name of each offered one. The same spelling wins, or else the only loose match."""
-    similar, matches = lookalikes(known), {}
+    similar = lookalikes(known)
+    matches: dict[str, str] = {}
     for loose, names in lookalikes(offered).items():
         candidates = similar.get(loose, [])
         matches |= {name: name for name in names if name in candidates}

@@ -13,7 +13,8 @@ from protoadapt.messages import counted, note, some
 def without_duplicates_scored(target: Samples, source: Samples | None = None) -> Samples:
     """The target, with no label on an image that the source has too, or that it has in two classes."""
     sides = [target] if source is None else [target, source]
-    shared, torn = {}, [set[int]() for _ in sides]
+    shared: dict[int, int] = {}  # for a row of the target, one of the source
+    torn = [set[int]() for _ in sides]
     for group in _equal_rows(sides):
         rows = [[row for side, row in group if side == number] for number in range(len(sides))]
         if source is not None and all(rows):

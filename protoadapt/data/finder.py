@@ -155,7 +155,8 @@ class ImageFinder:
         )
         found: dict[str, str] = {}
         for dropped in range(max(map(len, pending.values())) + 1):
-            fits, settled = {}, set()
+            fits: dict[str, list[str]] = {}
+            settled = set()
             for folder, parts in pending.items():
                 if dropped <= len(parts) and parts[dropped:] in ending_in:
                     files = files_at(parts[dropped:])
@@ -165,7 +166,8 @@ class ImageFinder:
                         if (each := files.get(folded(name)))
                     }
                     fits |= own
-                    settled |= {parts[:dropped]} if own else set()
+                    if own:
+                        settled.add(parts[:dropped])
             found |= self._unrivalled(fits, dropped)
             pending = {folder: parts for folder, parts in pending.items() if parts[:dropped] not in settled}
         if 2 * len(found) <= sum(map(len, wanted.values())) or len(set(found.values())) < len(

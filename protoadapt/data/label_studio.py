@@ -68,7 +68,7 @@ def _of_task(file: Path, number: int, task: dict[str, Any]) -> Iterator[Annotati
 def _nested_choices(task: dict[str, Any]) -> Iterator[tuple[Any, dict[str, list[str]]]]:
     annotations = [each for each in task.get("annotations") or () if not each.get("was_cancelled")]
     for number, annotation in enumerate(annotations, 1):
-        by_control = defaultdict(list)
+        by_control: dict[str, list[str]] = defaultdict(list)
         for result in annotation["result"] or ():
             if "choices" in result.get("value", ()) or result.get("from_name") == CHOICES_NAME:
                 by_control[result["from_name"]] += result["value"]["choices"]

@@ -68,9 +68,7 @@ def matched(given: Numbered, classes: Names, pooled: Mapping[str, str]) -> tuple
     both_have_folders = has_folders and any(name != label for name, label in class_of.items())
     if both_have_folders and by_label and not by_folder:
         shown = [f"{label} is {some(given.folders[label], 3)}" for label in by_label]
-        note(
-            f"{where} shares no folder with the source, so its numbers are taken as they are: {some(shown, 3)}"
-        )
+        note(f"{where} shares no folder with the source, so it goes by its numbers: {some(shown, 3)}")
     # Folders may have other numbers than the labels, so if a side has none, the most matches win.
     if not by_folder or (not both_have_folders and len(by_label) > len(by_folder)):
         return given, by_label
@@ -99,7 +97,7 @@ def matched(given: Numbered, classes: Names, pooled: Mapping[str, str]) -> tuple
 
 def _split(given: Numbered, by_folder: dict[str, str], coarse: set[str]) -> Numbered:
     """A number that pools a source class with other folders becomes a label for each folder."""
-    new = {}
+    new: dict[tuple[str, str | None], str] = {}
     for number, folders in given.folders.items():
         found = {by_folder.get(name) for name in folders}
         is_one_coarse_class = len(found - {None}) == 1 and found & coarse

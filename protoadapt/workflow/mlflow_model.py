@@ -32,7 +32,7 @@ from protoadapt.tracking import MlflowException, tracker
 # What serving imports. The package itself is not on PyPI, so its code is stored with the model.
 REQUIREMENTS = (
     *("numpy", "scipy", "scikit-learn", "pandas", "pydantic", "safetensors", "filelock", "tqdm"),
-    *("pillow", "pillow-heif", "torch", "torchvision", "timm"),
+    *("pillow", "pillow-heif", "tifffile", "imagecodecs", "torch", "torchvision", "timm"),
     *("transformers", "huggingface-hub", "sentencepiece", "protobuf"),
 )
 FOLDER_VARIABLE = "PROTOADAPT_IMAGE_FOLDER"
