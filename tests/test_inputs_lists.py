@@ -39,6 +39,7 @@ def read(tmp_path, monkeypatch):
         ("a.csv", f"\ufeffPath;Label\r\n{A};big cat\r\n;\r\n\r\n{B};dog\r\n".replace("/", "\\")),
         ("a.csv", f"sep=;\nMy photos;;\nDatei;Klasse;\n{A};big cat;\n{B};dog;\n"),
         ("a.csv", f',Class Name,size,File Name\n0,big cat,3,"{A}"\n1,dog,4,{B}\n'),
+        ("a.csv", f"path;label\n{A};big cat\n# checked; twice; by Ann\n{B};dog\n"),
         ("a.csv", f"path;label\n{A};big cat\npath;label\n{B};dog\n"),
         ("a.csv", f"mask;image;label\nm.png;{A};big cat\nn.png;{B};dog\n"),
         ("a.csv", f"{A};big\u00a0cat\n{B};dog\u200b\n"),

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from protoadapt.data import ReadOptions, SideOptions, tables
+from protoadapt.data import ReadOptions, SideOptions, folders
 from protoadapt.data.inputs import read_inputs
 from protoadapt.data.sides import read_sides
 from protoadapt.errors import InputError
@@ -220,9 +220,9 @@ def test_a_line_with_too_many_cells_is_named(line, cells):
 
 
 def test_the_limit_of_lines_does_not_count_the_headings(monkeypatch):
-    monkeypatch.setattr(tables, "MAX_FILES", 18)
+    monkeypatch.setattr(folders, "MAX_FILES", 18)
     assert read_source(write("a.csv", "path,label", "{path},{label}")) == (FILES, LABELS)
-    monkeypatch.setattr(tables, "MAX_FILES", 17)
+    monkeypatch.setattr(folders, "MAX_FILES", 17)
     with pytest.raises(InputError, match="limit of 17 lines"):
         read_source("a.csv")
 

@@ -67,11 +67,9 @@ def _choose(
             )
         return subsets, False
     size = {name: sum(sizes[folder] for folder in below[name]) for name in names}
-    for name in names:
-        is_wrapper = name.lower() in (WRAPPERS if len(inner[name]) > 1 else NEVER_CLASSES)
-        if is_wrapper and (
-            2 * size[name] >= sum(size.values()) or (len(inner[name]) > 1 and name.lower() in NEVER_CLASSES)
-        ):
+    for name in (name for name in names if name.lower() in WRAPPERS):
+        signs = name.lower() in NEVER_CLASSES, len(inner[name]) > 1, 2 * size[name] >= sum(size.values())
+        if sum(signs) >= 2:
             return [name], False
     never = {name for name in subsets if name.lower() not in ALSO_CLASSES}
     return [name for name in names if name not in never and name.lower() not in NEVER_CLASSES], True
@@ -82,7 +80,8 @@ def _subsets(names: Collection[str]) -> list[str]:
     words = {
         name: set(re.findall(r"[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower())) for name in names
     }
-    spare = {*WRAPPERS, "set", *set.intersection(*words.values(), *[set()] * (not words))} - SUBSET_NAMES
+    shared = set.intersection(*words.values()) if words else set()
+    spare = {*WRAPPERS, "set", *shared} - SUBSET_NAMES
     return [name for name in names if len(rest := words[name] - spare) == 1 and rest <= SUBSET_NAMES]
 
 
@@ -90,11 +89,9 @@ def _question_level(where: str, below: dict[str, list[Folder]], level: int) -> N
     """A folder of domains would pass for a folder of classes, and so would one of classes beside another."""
     inner = [{folder[-1] for folder in folders if folder[level + 1 :]} for folders in below.values()]
     nested = [names for names in inner if len(names) > 1]
-    if (
-        len(inner) > 1
-        and nested
-        and len(doubt := nested[0] if len(inner) == 2 and len(nested) == 1 else set.intersection(*inner)) > 1
-    ):
+    if len(inner) < 2 or not nested:
+        return
+    if len(doubt := nested[0] if (len(inner), len(nested)) == (2, 1) else set.intersection(*inner)) > 1:
         note(
             f"{where}: the classes are taken to be {some(sorted(below), 3)}. If they are the folders "
             f"inside ({some(sorted(doubt), 3)}), give each outer folder that holds them as a source"

@@ -50,6 +50,11 @@ def list_files(folder: Path) -> list[str]:
     return paths
 
 
+def require_few_rows(table: Path, count: int) -> None:
+    if count > MAX_FILES:
+        raise InputError(f"{table} has more than the limit of {MAX_FILES:,} lines")
+
+
 def _walk(folder: str, prefix: str, ancestors: tuple[Path, ...]) -> Iterator[str]:
     real = Path(folder).resolve()
     if any(ancestor.is_relative_to(real) for ancestor in ancestors):  # a link back up the tree

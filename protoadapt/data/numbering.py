@@ -97,7 +97,7 @@ def matched(given: Numbered, classes: Names, pooled: Mapping[str, str]) -> tuple
 
 def _split(given: Numbered, by_folder: dict[str, str], coarse: set[str]) -> Numbered:
     """A number that pools a source class with other folders becomes a label for each folder."""
-    new: dict[tuple[str, str | None], str] = {}
+    new: dict[tuple[str, str], str] = {}
     for number, folders in given.folders.items():
         found = {by_folder.get(name) for name in folders}
         is_one_coarse_class = len(found - {None}) == 1 and found & coarse
@@ -107,7 +107,7 @@ def _split(given: Numbered, by_folder: dict[str, str], coarse: set[str]) -> Numb
         return given
     parents = _parents(given.rows)
     folder_of = {parent: _folder(parent, given.level) for parent in set(parents)}
-    pairs = zip(given.rows.labels.tolist(), map(folder_of.get, parents), strict=True)
+    pairs = zip(given.rows.labels.tolist(), map(folder_of.__getitem__, parents), strict=True)
     rows = replace(given.rows, labels=np.array([new.get(pair, pair[0]) for pair in pairs]))
     own = {label: [name] for (_, name), label in new.items()}
     kept = {label: each for label, each in given.folders.items() if (label, *each[:1]) not in new}

@@ -28,7 +28,7 @@ def number_in(cell: str) -> float:
 
 def separated(text: str, is_list: bool, is_file: Callable[[str], bool]) -> tuple[str, str]:
     """The text and its separator, which is put in if it has none. `is_file` tells where a path starts."""
-    lines = [found[0].strip() for found in islice(re.finditer(r".*\S.*", text), HEAD_LINES)]
+    lines = [found[0].strip() for found in islice(re.finditer(r"\S.*", text), HEAD_LINES)]
     lines = [line for line in lines if not line.startswith("# ")]
     naming = list(filter(PATH_END.search, lines))
     separator = max(SEPARATORS, key=lambda each: _merit(_rows(lines, each)))
@@ -38,7 +38,7 @@ def separated(text: str, is_list: bool, is_file: Callable[[str], bool]) -> tuple
     with_path = [row for row in rows if len(row) > 1 and any(map(has_image_suffix, row))]
     above = _rows(lines[: lines.index(naming[0])] if naming else [], separator)
     if is_list and not any(row[1:] and any(map(is_known_heading, row)) for row in above):
-        # Its separators may be mixed, as long as a line is just a path and a label
+        # Its separators may be mixed, as long as a line is just a path and a label.
         with_path = [row for row in with_path if any(row[2:]) or not has_image_suffix(row[0])]
     if with_path and not any(is_file(_up_to_suffix(line)) for line in naming if _is_cut(line, separator)):
         return text, separator
