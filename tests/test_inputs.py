@@ -79,6 +79,8 @@ def test_class_folders_are_found_at_their_level(paths, labels):
         (["cat", "dog"], ["docs", "thumbnails"]),
         (["cat", "dog"], ["test"]),
         (["cat", "dog"], ["images"]),
+        (["cat", "dog"], ["copy/cat", "copy/dog"]),
+        (["figures", "tables"], []),
         (["bus", "train"], []),
         (["valid", "invalid"], []),
         (["bullet_train", "test_tube"], []),
@@ -97,6 +99,7 @@ def test_some_folders_are_no_classes(classes, others, caplog):
         ["train", "test"],
         ["Training", "Testing", "docs"],
         ["train_images", "test_images"],
+        ["trainA", "trainB"],
         ["train2017", "val2017"],
         ["seg_train", "seg_test", "seg_pred"],
         ["data/train/images", "data/valid/images"],
@@ -106,6 +109,11 @@ def test_some_folders_are_no_classes(classes, others, caplog):
 def test_subsets_are_never_classes(names):
     with pytest.raises(InputError, match=r"s holds subsets .* such as s/.*[tT]rain"):
         sides(folder("s", *names), folder("t", "x"))
+
+
+def test_masks_and_a_small_folder_of_results_are_left_out():
+    source = folder("s", "cat/images", "cat/masks", "dog/images", "dog/masks", "results")
+    assert sides(source, folder("t", "x")).sources[0].paths == ["cat/images/x.jpg", "dog/images/x.jpg"]
 
 
 def test_a_target_is_scored_through_its_subsets_and_past_a_stray_folder():
@@ -118,7 +126,9 @@ def test_a_target_is_scored_through_its_subsets_and_past_a_stray_folder():
 def test_a_folder_of_unlabelled_images_is_no_class(name, start, caplog):
     found = sides(*(folder(side, f"{start}cat", f"{start}dog", name, f"{name}/more") for side in "st"))
     assert (found.sources[0].labels, sorted(found.target.labels)) == (["cat", "dog"], ["", "", "cat", "dog"])
-    assert all(f"{side}: 2 images marked {name!r} count as unlabelled" in caplog.text for side in "st")
+    assert all(
+        f"{side}: 2 images marked {name!r}, and so taken as unlabelled" in caplog.text for side in "st"
+    )
 
 
 def labelled_list(name, labels):
@@ -139,7 +149,18 @@ def test_a_mark_of_no_label_is_no_class(mark, caplog):
     assert caplog.text.count("1 image marked") == 2
 
 
-@pytest.mark.parametrize("labels", [["-1", "1"], ["none", "rock"], ["A", "a"], ["Co", "CO"]])
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["-1", "1"],
+        ["-2", "-1", "3"],
+        ["+", "-"],
+        ["Na", "K", "Ca"],
+        ["none", "rock"],
+        ["A", "a"],
+        ["Co", "CO"],
+    ],
+)
 def test_classes_that_only_look_like_marks_or_like_each_other(labels):
     found = sides(labelled_list("s", labels), labelled_list("t", labels))
     assert found.sources[0].labels == found.target.labels == labels
@@ -297,11 +318,17 @@ def list_of(name, **numbers):
             {"cat": "0", "dog": "0", "bus": "1", "car": "1"},
             {"fox": "0", "van": "1"},
             "01",
-            "shares no folder",
+            "shares no class folder",
         ),
-        ({"cat": "0", "dog": "1"}, {"n01": "0", "n02": "1"}, "01", "shares no folder"),
+        ({"cat": "0", "dog": "1"}, {"n01": "0", "n02": "1"}, "01", "shares no class folder"),
         ({"cat": "0", "mug": "1"}, {"cat": "0", "mugs": "1"}, "0N", "mugs (did you mean mug?)"),
         # Folders that are no classes.
+        (
+            {"v1": "0", "v2": "0", "v3": "1", "v4": "1"},
+            {"v1": "1", "v2": "0", "v3": "0", "v4": "1"},
+            "1001",
+            "by its numbers",
+        ),
         ({"may": "0011", "june": "0101"}, {"may": "1110", "june": "0011"}, "11100011", ""),
     ],
 )

@@ -27,7 +27,7 @@ def test_an_image_that_the_source_has_is_labelled_but_not_scored(shell, tiny):
     shutil.copy("source/red/0.png", "target/red/copy.png")
     Image.open("source/blue/1.png").save("target/blue/saved again.bmp")
     said = shell.succeeds(ADAPT, tiny)
-    assert "2 of the target's 26 images are also in the source, and are left out of the score" in said
+    assert "2 of the target's 26 images are also in the source, and so left out of the score" in said
     assert "target/blue/saved again.bmp is the same as source/blue/1.png" in summary()["notes"][0]
     unscored = {
         row["path"]: row["label"] for row in read_rows("run/predictions.csv") if not row["true_label"]

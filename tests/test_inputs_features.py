@@ -49,6 +49,7 @@ ROWS, Y = np.arange(18.0).reshape(6, 3), np.array([1, 1, 2, 2, 3, 3])
     [
         {"X": ROWS.T, "Y": Y[:, None] + 0.0},
         {"fea": ROWS, "gnd": Y},
+        {"X": ROWS, "y": Y, "labels": [7, 8, 9, 10]},
         {"data": ROWS.T, "cls": Y[None], "ids": np.arange(6), "seed": 3},
         {"data": ROWS, "labels": np.eye(4)[Y]},
         {"X": ROWS.T, "Y": np.eye(4)[Y].T},
@@ -58,6 +59,11 @@ def test_other_names_and_samples_in_columns(tmp_path, save, arrays):
     save(file := tmp_path / ("a.mat" if save is savemat else "a.npz"), arrays)
     found = read_features(file, ReadOptions())
     assert (found.features.tolist(), found.labels.tolist()) == (ROWS.tolist(), list("112233"))
+
+
+def test_a_struct_beside_the_features_is_passed_over(tmp_path):
+    savemat(tmp_path / "a.mat", {"X": ROWS, "info": np.zeros(6, [("c", object), ("d", object)])})
+    assert read_features(tmp_path / "a.mat", ReadOptions()).labels.tolist() == [""] * 6
 
 
 def test_a_square_matrix_keeps_its_rows(tmp_path):

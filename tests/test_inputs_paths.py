@@ -1,5 +1,6 @@
 """Paths that were written on another machine or system."""
 
+import shutil
 from pathlib import Path
 
 import pytest
@@ -81,6 +82,14 @@ def test_a_missing_image_is_not_taken_from_another_domain(office, start):
     (office / "dslr" / TAILS[0]).unlink()
     found = found_files(office, [start.format(office=office) + tail for tail in TAILS])
     assert found == [None, *(f"dslr/{tail}" for tail in TAILS[1:])]
+
+
+@pytest.mark.parametrize("start", ["amazon/", "/sets/test/"])
+def test_another_set_stands_in_only_under_a_root(office, start):
+    shutil.rmtree(office / "dslr")
+    with pytest.raises(InputError, match=r"is not there, and could be .*webcam/bike.*--root"):
+        found_files(office, paths := [start + tail for tail in TAILS], ".")
+    assert found_files(office, paths, ".", "webcam") == [f"webcam/{tail}" for tail in TAILS]
 
 
 def test_two_paths_never_become_one_file(office):

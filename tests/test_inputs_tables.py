@@ -71,6 +71,15 @@ def read_source(given, **options):
         ("a.csv", "image,back pack,bike,mug,UNK,split", "{id},{hot[0]}.0,{hot[1]}.0,{hot[2]}.0,0.0,{split}"),
         ("a.csv", ",path,label_back pack,label_bike,label_mug", "{row},{path},{hot[0]},{hot[1]},{hot[2]}"),
         ("a.csv", "annotator,choice,id,image,lead_time", "{n},{label},{row},/data/upload/7/{name},2.5"),
+        ("a.csv", "choice,image,lead_time", "{label},/data/local-files/?d={path},{score}"),
+        ("a.csv", "choice,image", "{label},/data/upload/7/0a1b2c3d-{name}"),
+        ("a.csv", "path,tags", "{path},['{label}']"),
+        ("a.csv", "path,choice", '{path},"{{""choices"": [""{label}""]}}"'),
+        ("a.csv", "path,back pack,bike,mug,annotator", "{path},{hot[0]},{hot[1]},{hot[2]},1"),
+        ("a.csv", "photo,kind,is_valid,fold", "{path},{label},{hot[0]},{site}"),
+        ("a.tsv", "file\tclass", "{row}\t{path}\t{label}"),
+        ("meta/a.txt", "", "{path} {n} {label}"),
+        ("a.jsonl", "", '{{"image": {{"bytes": null, "path": "{path}"}}, "label": "{label}"}}'),
         ("a.txt", "", "{path}\t{label}\t{row}\t{row}\t4{row}\t50"),
         ("a.txt", "", "{path} {label} {row} {row} 4{row} 50"),
         ("a.txt", "", "{path} {label} {score}"),
@@ -97,6 +106,9 @@ def test_the_one_sensible_reading(name, top, form):
     ("name", "top", "form"),
     [
         ("a.txt", "", "{n} {path}"),
+        ("a.txt", "", "{n} old/place/train/{name}"),
+        ("a.csv", "img_filename,y,place", "{path},{n},{site}"),
+        ("a.csv", "path;label", "{path};{n},0"),
         ("a.txt", "label path", "{n} {path}"),
         ("a.txt", "", "{n} /home/ann/{path}"),
         ("a.lst", "", "{row}\t{n}.000000\t{path}"),
@@ -113,7 +125,9 @@ def test_numbered_labels_are_read_alike(name, top, form):
     assert read_source(write(name, top, form)) == (FILES, CODES)
 
 
-@pytest.mark.parametrize("form", ["{path} Boeing 7{n}7", "{path} grade {n}"])
+@pytest.mark.parametrize(
+    "form", ["{path} Boeing 7{n}7", "{path} grade {n}", "{path} size {n}.5", "{path} no{n} train"]
+)
 def test_a_number_may_belong_to_a_name(form):
     assert read_source(write("a.txt", "", form))[1][-1] == form.format(path="", n=2).strip()
 
@@ -171,12 +185,32 @@ def test_a_doubt_about_the_labels_is_a_question(name, top, form, listed, choice,
 
 @pytest.mark.parametrize(
     ("top", "form"),
-    [(",path", "{row},{path}"), ("path,split", "{path},{split}"), ("path,text", "{path},photo no. {row}")],
+    [
+        (",path", "{row},{path}"),
+        ("path,split", "{path},{split}"),
+        ("path,text", "{path},a photo of a bike no. {row}"),
+    ],
 )
 def test_a_lone_column_is_not_always_the_labels(top, form):
     assert read_input(write("a.csv", top, form)).labels == [""] * 18
     with pytest.raises(InputError, match=r"a\.csv has no labels.*path.*--label-column"):
         read_source("a.csv")
+
+
+def test_a_one_hot_class_may_be_called_like_a_heading():
+    found = read_source(write("a.csv", "file,date,label,set", "{path},{hot[0]},{hot[1]},{hot[2]}"))
+    assert found[1] == [["date", "label", "set"][number] for number in NUMBERS]
+
+
+def test_a_class_for_each_image_is_taken_aloud(caplog):
+    (source,), *_ = read_sides(write("a.csv", "photo,product", "{path},sku{row}"), "train")
+    assert source.labels[-1] == "sku17" and "a class for each image" in caplog.text
+
+
+def test_a_source_of_paths_alone_has_its_classes_in_them():
+    Path("a.txt").write_text("\n".join(paths := ["bike/1", "mug/1"]))
+    touch(Path("images"), *(f"{path}.jpg" for path in paths))
+    assert read_source("a.txt")[1] == ["bike", "mug"]
 
 
 def test_a_mistyped_column_is_not_passed_over():
@@ -200,6 +234,8 @@ def test_a_doubt_about_the_images_is_a_question():
         ("a.csv", "id,label", "x{id},{label}", "xd000, are not in .*--root"),
         ("a.csv", "photo,kind", "x{id},{label}", "names no image.*photo, kind.*--root"),
         ("a.csv", "id,label,width,height", "x{id},{label},{row},{row}", "are not in"),
+        ("a.csv", "path,label", "{path}," + "x" * 501, "line 2 has a label .* over 500 letters"),
+        ("a.csv", "ref,label", "10{row},{n}", "names no image"),
         ("a.xlsx", "", "{path}", "CSV UTF-8"),
         ("a.parquet", "", "{path}", "as Parquet"),
     ],
@@ -331,6 +367,8 @@ def headed(values, **columns):
         (lambda x: np.savetxt("a.csv", np.c_[NUMBERS, x]), CODES),
         (lambda x: np.savetxt("a.csv", x, delimiter="\t", header="my features"), [""] * 18),
         (lambda x: pd.DataFrame(x).to_csv("a.csv"), [""] * 18),
+        (lambda x: pd.DataFrame(x).to_csv("a.csv", index=False), [""] * 18),
+        (lambda x: headed(x, patient=range(100, 118), label=LABELS).to_csv("a.csv", index=False), LABELS),
         (lambda x: pd.DataFrame(np.c_[x, NUMBERS]).to_csv("a.csv", index=False), CODES),
         (lambda x: pd.DataFrame(x).assign(y=NUMBERS).to_csv("a.csv"), CODES),
         (lambda x: headed(x, species=LABELS).to_csv("a.csv", index=False, header=False), LABELS),

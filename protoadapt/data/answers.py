@@ -11,10 +11,18 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from protoadapt.data import Samples
-from protoadapt.data.class_names import Names, class_called, clean_name, is_no_label, label_text, loose_name
-from protoadapt.data.finder import folded
+from protoadapt.data.class_names import (
+    MAX_NAME_LETTERS,
+    Names,
+    class_called,
+    clean_name,
+    is_no_label,
+    label_text,
+    loose_name,
+)
 from protoadapt.data.headings import LABEL_HEADINGS, PATH_HEADINGS
 from protoadapt.data.label_studio import FLAT_KEYS, Annotation, annotations_of, json_annotations
+from protoadapt.data.path_text import folded
 from protoadapt.data.sides import MAX_CLASSES, RESERVED_NAME
 from protoadapt.data.table_samples import FORMULA_GUARD
 from protoadapt.data.tables import TEXT_SUFFIXES, read_lines
@@ -23,7 +31,6 @@ from protoadapt.messages import counted, note, some
 
 ANSWERED, ORIGINAL_LABEL = "answered", "original_label"  # columns of the predictions
 WAYS = BY_IMAGE, BY_DRAW, BY_GROUP = "image", "random", "group"
-MAX_NAME_LETTERS = 500
 
 
 class Answer(NamedTuple):

@@ -3,16 +3,31 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
+from itertools import filterfalse
+from statistics import median_high
 
-from protoadapt.data.class_names import is_no_label
+from protoadapt.data.class_names import marks_among
 from protoadapt.data.folders import SUBSET_NAMES
 from protoadapt.errors import InputError
 from protoadapt.messages import counted, note, some
 
-NEVER_CLASSES = ("images", "image", "imgs", "img", "jpegimages")
-WRAPPERS = (*NEVER_CLASSES, "photos", "pictures", "data", "dataset")
-STRAYS = ("docs", "doc", "documentation", "figures", "figs", "assets", "thumbnails", "thumbs", "annotations")
-ALSO_CLASSES = {"train", "valid"}  # where no other folder is a subset
+NEVER_CLASSES = ("images", "imgs", "jpegimages")
+WRAPPERS = (*NEVER_CLASSES, "image", "img", "photos", "pictures", "data", "dataset")
+DERIVED = ("thumbnails", "annotations", "masks")  # from the images, if they lie within a class
+STRAYS = ("docs", "doc", "documentation", "assets", "thumbnails", "annotations")
+SMALL_STRAYS = (
+    "figures",
+    "figs",
+    "plots",
+    "thumbs",
+    "results",
+    "output",
+    "examples",
+    "samples",
+    "misc",
+)
+PIECES = {"batch", "fold", "shard", "split"}  # of one data set, if they are numbered
+ALSO_CLASSES = {"train", "valid", "dev"}  # where no other folder is a subset
 
 type Folder = tuple[str, ...]
 
@@ -28,16 +43,18 @@ def folder_labels(where: str, paths: Sequence[str], is_source: bool) -> list[str
         below = defaultdict(list)
         for folder in sorted(live):
             below[folder[level]].append(folder)
-        for name in list(filter(is_no_label, below)):
+        for name in marks_among(below):
             label_of |= dict.fromkeys(below.pop(name), name)
         kept, are_classes = _choose(where, level, below, sizes, is_source)
         for name in below.keys() - kept:
             aside["/".join(below[name][0][: level + 1])] = sum(sizes[folder] for folder in below[name])
         live = {folder for name in kept for folder in below[name]}
         if are_classes:
-            label_of |= {folder: folder[level] for folder in live}
+            derived = {folder for folder in live if folder[level + 1 :] and folder[-1].lower() in DERIVED}
+            aside.update({"/".join(folder): sizes[folder] for folder in derived})
+            label_of |= {folder: folder[level] for folder in live - derived}
             if is_source:
-                _question_level(where, {name: below[name] for name in kept}, level)
+                _question_level(where, {name: list(set(below[name]) - derived) for name in kept}, level)
             break
         level += 1
     if aside and label_of:
@@ -53,12 +70,22 @@ def _choose(
     where: str, level: int, below: dict[str, list[Folder]], sizes: dict[Folder, int], is_source: bool
 ) -> tuple[list[str], bool]:
     """The names at this level that matter, and whether they are the classes or merely hold them."""
-    names = [name for name in below if name.lower() not in STRAYS] or list(below)
-    inner = {name: {folder[level + 1] for folder in below[name] if folder[level + 1 :]} for name in names}
+    size = {name: sum(sizes[folder] for folder in folders) for name, folders in below.items()}
+    inner = {name: {folder[level + 1] for folder in below[name] if folder[level + 1 :]} for name in below}
+
+    def is_stray(name: str) -> bool:
+        is_small = name.lower() in SMALL_STRAYS and 2 * size[name] <= median_high(size.values())
+        is_a_copy = (
+            len(below) > 2 and len(inner[name]) >= len(below) - 1 and below.keys() - inner[name] <= {name}
+        )
+        return name.lower() in STRAYS or is_small or is_a_copy
+
+    names = list(filterfalse(is_stray, below)) or list(below)
     if len(names) == 1:
         return names, not inner[names[0]] and names[0].lower() not in WRAPPERS
     subsets = _subsets(names)
-    if len(subsets) > 1 or any(len(inner[name]) > 1 for name in subsets):
+    are_all_nested = len(names) > 3 and all(inner[name] for name in names)  # as classes may be
+    if len(subsets) > 1 or any(len(inner[name]) > 1 and not are_all_nested for name in subsets):
         if is_source:
             first = min(subsets, key=lambda name: "train" not in name.lower())
             raise InputError(
@@ -66,9 +93,12 @@ def _choose(
                 f"sources, such as {'/'.join([where, *below[first][0][: level + 1]])}"
             )
         return subsets, False
-    size = {name: sum(sizes[folder] for folder in below[name]) for name in names}
     for name in (name for name in names if name.lower() in WRAPPERS):
-        signs = name.lower() in NEVER_CLASSES, len(inner[name]) > 1, 2 * size[name] >= sum(size.values())
+        signs = (
+            name.lower() in NEVER_CLASSES,
+            len(inner[name]) > 1,
+            2 * size[name] >= sum(map(size.__getitem__, names)),
+        )
         if sum(signs) >= 2:
             return [name], False
     never = {name for name in subsets if name.lower() not in ALSO_CLASSES}
@@ -82,7 +112,10 @@ def _subsets(names: Collection[str]) -> list[str]:
     }
     shared = set.intersection(*words.values()) if words else set()
     spare = {*WRAPPERS, "set", *shared} - SUBSET_NAMES
-    return [name for name in names if len(rest := words[name] - spare) == 1 and rest <= SUBSET_NAMES]
+    if all(each == shared for each in words.values()) and shared & {*PIECES, *NEVER_CLASSES}:
+        return list(names)
+    rest = {name: {word for word in words[name] - spare if len(word) > 1} for name in names}
+    return [name for name in names if len(rest[name]) == 1 and rest[name] <= SUBSET_NAMES]
 
 
 def _question_level(where: str, below: dict[str, list[Folder]], level: int) -> None:

@@ -14,6 +14,10 @@ from protoadapt.errors import InputError
 # Each label, with the name that it is known by: itself, or the folder that a list's number stands for.
 Names = dict[str, str]
 
+MAX_NAME_LETTERS = 500
+WHOLE_FLOAT = re.compile(
+    r"-?\d{1,15}(\.0+|,00?)|-?\d\.\d+e\+(0\d|1[0-4])"
+)  # as pandas and NumPy write labels
 INVISIBLE = re.compile(r"[\0\u200b\ufeff]")
 # As `loose_name` spells them.
 NO_LABEL = {
@@ -35,7 +39,7 @@ NO_LABEL = {
         "\\n",
         "undefined",
     ),
-    *("#n/a", "#na", "#nv", "#value!", "#ref!", "#name?", "#null!", "#div/0!"),
+    *("#n/a", "#na", "#nv", "#value!", "#ref!", "#name?", "#null!", "#div/0!", "<undefined>", "(blank)"),
     *(
         "unlabeled",
         "unlabelled",
@@ -57,10 +61,24 @@ def clean_name(label: str) -> str:
     return unicodedata.normalize("NFC", visible).encode("utf-8", "backslashreplace").decode()
 
 
+def clean_labels(labels: Iterable[str]) -> dict[str, str]:
+    """The clean name of each. If all are floats, whole ones lose their point."""
+    names = {label: clean_name(label) for label in labels}
+    if all(WHOLE_FLOAT.fullmatch(name) or is_no_label(name) for name in names.values() if name):
+        names |= {
+            label: f"{float(name.replace(',', '.')):.17g}"
+            for label, name in names.items()
+            if WHOLE_FLOAT.fullmatch(name)
+        }
+    return names
+
+
 def label_text(cell: Any) -> str:
     """Of a label in a DataFrame, where one missing value turns whole numbers into floats."""
     if isinstance(cell, str):
         return cell
+    if isinstance(cell, bytes):
+        return cell[: 4 * MAX_NAME_LETTERS].decode(errors="backslashreplace")
     if isinstance(cell, list | np.ndarray):  # from a tool that allows several labels
         texts = list(map(label_text, cell[:5]))
         return str(texts) if len(texts) > 1 else "".join(texts)
@@ -78,7 +96,23 @@ def loose_name(name: str) -> str:
 
 def is_no_label(label: str) -> bool:
     """Whether it is a mark for an image that has none. `none` may be a class, but not Python's `None`."""
-    return label == "None" or loose_name(label) in NO_LABEL
+    return label in ("None", "NaT") or loose_name(label) in NO_LABEL
+
+
+def marks_among(labels: Collection[str]) -> list[str]:
+    """Of "no label". One that is like the others is a class: -1 beside 1 or -2, - beside +, Na beside K."""
+    others = [label for label in labels if label and not is_no_label(label)]
+
+    def is_like_the_others(mark: str) -> bool:
+        if mark == "-1":
+            return others in (["1"], ["+1"]) or "-2" in others
+        if len(mark) == 1:
+            return any(len(label) == 1 and not label.isalnum() for label in others)
+        return mark in ("Na", "na") and 2 * sum(len(each) < 3 and each.isalpha() for each in others) > len(
+            others
+        )
+
+    return [label for label in labels if is_no_label(label) and not is_like_the_others(label)]
 
 
 def class_called(name: str, classes: Names, where: str) -> str | None:

@@ -9,11 +9,19 @@ from PIL import Image
 
 from protoadapt.data.class_names import is_no_label, label_text
 from protoadapt.data.folders import SUBSET_NAMES, has_image_suffix
-from protoadapt.data.headings import PART_HEADINGS, heading_key
+from protoadapt.data.headings import (
+    DETAIL_HEADINGS,
+    ID_HEADINGS,
+    INDEX_HEADINGS,
+    PART_HEADINGS,
+    PATH_HEADINGS,
+    heading_key,
+)
 from protoadapt.data.separators import is_number, number_in
 
 FEWEST_TO_REPEAT = 12  # with fewer rows, each may have a class of its own
-BITS = {"": 0, "0": 0, "0.0": 0, "false": 0, "1": 1, "1.0": 1, "true": 1}
+BITS = dict.fromkeys(["", "0", "0.0", "false", "no"], 0) | dict.fromkeys(["1", "1.0", "true", "yes", "x"], 1)
+MOST_WORDS = 4  # of a class's name, on average; more make a caption
 
 
 @dataclass(eq=False)
@@ -61,7 +69,10 @@ class Column:
 
     @property
     def has_pixels(self) -> bool:
-        return isinstance(self.sampled[0], Image.Image | bytes)
+        first = self.sampled[0]
+        return isinstance(first, Image.Image) or (
+            isinstance(first, bytes) and self.key in PATH_HEADINGS + ID_HEADINGS
+        )
 
     @cached_property
     def has_suffixes(self) -> bool:
@@ -77,7 +88,8 @@ class Column:
 
     @property
     def is_bits(self) -> bool:
-        return all(cell.lower() in BITS for cell in self.sample)
+        """But not 1 all through."""
+        return all(cell.lower() in BITS for cell in self.sample) and not self.bits().all()
 
     @property
     def is_blank(self) -> bool:
@@ -85,7 +97,16 @@ class Column:
 
     @property
     def names_parts(self) -> bool:
-        return self.key in PART_HEADINGS or all(cell.lower() in SUBSET_NAMES for cell in self.sample)
+        names = {cell.lower() for cell in self.sample} - {"", "unassigned"}
+        return self.key in PART_HEADINGS or (bool(names) and names <= SUBSET_NAMES)
+
+    @property
+    def is_about_one_image(self) -> bool:
+        """An id or a caption. Other text that never repeats may be a class for each image."""
+        is_caption = sum(len(cell.split()) for cell in self.sample) > MOST_WORDS * len(self.sample)
+        return (
+            self.key in (*INDEX_HEADINGS, *DETAIL_HEADINGS) or self.has_fractions or is_caption
+        ) and not self.repeats
 
     @property
     def repeats(self) -> bool:

@@ -9,7 +9,15 @@ import pandas as pd
 from protoadapt.data import ReadOptions
 from protoadapt.data.column import Column
 from protoadapt.data.finder import ImageFinder, sample_of
-from protoadapt.data.headings import DETAIL_HEADINGS, ID_HEADINGS, LABEL_HEADINGS, PATH_HEADINGS, heading_key
+from protoadapt.data.folders import SUBSET_NAMES
+from protoadapt.data.headings import (
+    DETAIL_HEADINGS,
+    ID_HEADINGS,
+    INDEX_HEADINGS,
+    LABEL_HEADINGS,
+    PATH_HEADINGS,
+    heading_key,
+)
 from protoadapt.data.tables import MANY_COLUMNS
 from protoadapt.errors import InputError
 from protoadapt.messages import note, option, some
@@ -30,10 +38,11 @@ class Columns:
     @cached_property
     def paths(self) -> Column | None:
         """The one that names images, with or without their suffix."""
-        if chosen := self._chosen("path_column"):
-            return chosen[0]
         others = [each for each in self.all if each is not self.pixels]
         fitting = [each for each in others if each.has_suffixes]
+        # The option may be meant for another table, whose columns differ.
+        if (chosen := self._chosen("path_column")) and (chosen[0] in fitting or len(fitting) != 1):
+            return chosen[0]
         if not fitting and (self.pixels or self._has_many_numbers):
             return self._headed(PATH_HEADINGS, others)
         ids = (each for each in others if each.key not in LABEL_HEADINGS and each.could_name_rows)
@@ -62,27 +71,30 @@ class Columns:
         if self.paths:
             return self._has_many_numbers and not self.finder.finds_most(self.paths.sample)
         has_ids = any(not each.is_numeric and not each.repeats for each in self.all)
-        return self._has_many_numbers or (len(self._numeric) > 1 and not has_ids)
+        is_enough = len(self._numeric) > 2 or sum(each.has_fractions for each in self._numeric) > 1
+        return self._has_many_numbers or (is_enough and not has_ids)
 
     @cached_property
     def named_labels(self) -> list[Column]:
         """Those that the user or a heading calls the labels."""
-        others = [each for each in self.all if each not in (self.paths, self.pixels)]
-        headings = LABEL_HEADINGS + ("y",) * self.holds_features
-        return self._chosen("label_column") or list(filter(None, [self._headed(headings, others)]))
+        others = [each for each in self._others if not (each.key == "y" and each.has_fractions)]
+        headings = LABEL_HEADINGS + ("y",) * (self.holds_features or not self._headed(["x"], others))
+        chosen = [each for each in self._chosen("label_column") if each is not self.paths]
+        return chosen or list(filter(None, [self._headed(headings, others)]))
 
     @cached_property
     def parts(self) -> list[Column]:
         """Those that say which domain or subset a row is in."""
-        return [each for each in self.all if each.names_parts and each not in self.named_labels]
+        return [each for each in self._others if each.names_parts and each not in self.named_labels]
 
     @cached_property
     def labels(self) -> list[Column]:
         """One, or several that are one-hot, or none."""
         if self.named_labels:
+            self._offer_names(self.named_labels[0])
             return self.named_labels
-        others = [each for each in self._of_values if each not in (self.paths, self.pixels, *self.parts)]
-        choices = self._that_could_be_labels([each for each in others if not each.is_blank])
+        others = [each for each in self._others if each not in self.parts and not each.is_blank]
+        choices = [self._one_hot] * bool(self._one_hot) + [[each] for each in self._could_be_labels(others)]
         found = [column for choice in choices for column in choice]
         if len(choices) > 1:
             self._ask(self._question("has several columns that could be the labels", "label_column", found))
@@ -94,10 +106,16 @@ class Columns:
     @cached_property
     def features(self) -> list[Column]:
         """Those of numbers that do not name, count or classify the rows: a class's number would leak it."""
-        taken = {self.paths, *self.parts, *self.labels}
-        spare = (*PATH_HEADINGS, *ID_HEADINGS, *LABEL_HEADINGS, *DETAIL_HEADINGS)
-        found = (each for each in self._of_values if each.is_numeric and each.key not in spare)
-        return [each for each in found if each not in taken and not any(map(each.groups_like, self.labels))]
+        taken = {*self.parts, *self.labels}
+        numeric = [each for each in self._others if each.is_numeric and each not in taken]
+        whole = [each for each in numeric if not each.has_fractions]
+        ids = [each for each in whole if not each.repeats]
+        spare = ids * (len(ids) < len(numeric) - len(whole))  # among fractions, these are no measures
+        spare += [
+            each for each in whole if each.key.endswith("id") or each.key in INDEX_HEADINGS + LABEL_HEADINGS
+        ]
+        spare += [each for each in whole if any(map(each.groups_like, self.labels))]
+        return [each for each in numeric if each not in spare]
 
     def place(self, is_meant: np.ndarray) -> str:
         """Of the first such row."""
@@ -108,32 +126,51 @@ class Columns:
         return some(list(map(str, self.all)), 20)
 
     @cached_property
-    def _of_values(self) -> list[Column]:
-        """All but a row index: a first column that counts the rows, or never repeats and has no heading."""
+    def _others(self) -> list[Column]:
+        """Than the images, the one-hot columns, and a row index."""
+        taken = {self.paths, self.pixels, *self._one_hot}
+        return [each for each in self.all[self._has_row_index :] if each not in taken]
+
+    @cached_property
+    def _has_row_index(self) -> bool:
+        """A first column that counts the rows; or that never repeats, and is headed as one or not at all."""
         first = self.all[0]
         if not first.is_numeric or first.has_fractions or len(first.coded[1]) < len(self.index):
-            return self.all
+            return False
         lacks_heading = not first.key and any(each.key for each in self.all)
-        is_index = first.counts_from_one or lacks_heading or first.key in ("id", *DETAIL_HEADINGS)
-        return self.all[is_index:]
+        is_counting = first.counts_from_one and first.key not in LABEL_HEADINGS
+        return is_counting or lacks_heading or first.key in INDEX_HEADINGS
 
-    def _that_could_be_labels(self, columns: list[Column]) -> list[list[Column]]:
-        if len(columns) == 1 and not self.holds_features:  # with no heading, the format says so
-            return [columns] * (not columns[0].key or columns[0].repeats)
-        columns = [each for each in columns if each.key not in ("id", *DETAIL_HEADINGS)]
-        hot = [each for each in columns if each.is_bits]
-        ones = np.sum([each.bits() for each in hot], axis=0)
-        hot *= bool(len(hot) > 1 and ones.max() == 1 and ones.mean() > 0.5)
+    @cached_property
+    def _one_hot(self) -> list[Column]:
+        """Columns of 0 and 1, with one 1 in most rows and never two. A class may have any heading."""
+        bits = [each for each in self.all[self._has_row_index :] if each.is_bits and not each.is_blank]
+        bits = [each for each in bits if each.key not in SUBSET_NAMES or len(bits) > 3]
+        if len(bits) < 2 or (len(bits) == 2 and self._headed(LABEL_HEADINGS, bits)):
+            return []
+        ones = np.sum([each.bits() for each in bits], axis=0)
+        return bits if ones.max() == 1 and ones.mean() > 0.5 else []
+
+    def _could_be_labels(self, columns: list[Column]) -> list[Column]:
+        columns = [each for each in columns if each.key not in SUBSET_NAMES]
+        if len(columns) == 1 and not (self.holds_features or self._one_hot):
+            return columns * (not columns[0].is_about_one_image)
+        grouping = [each for each in columns if each.key not in DETAIL_HEADINGS and each.groups_rows]
         # Of two that group the rows alike, a name is better than a number.
-        grouping = [each for each in columns if each not in hot and each.groups_rows]
         best = {
             each.coded[0].tobytes(): each for each in sorted(grouping, key=lambda each: not each.is_numeric)
         }
         single = [each for each in grouping if best[each.coded[0].tobytes()] is each]
-        if self.holds_features:  # which may be whole numbers too
+        if single and self.holds_features:  # which may be whole numbers too
             likely = [each for each in single if not each.is_numeric or each.counts_from_one]
-            single = likely if likely in ([columns[0]], [columns[-1]]) else single
-        return [hot] * bool(hot) + [[each] for each in single]
+            return likely if likely in ([columns[0]], [columns[-1]]) else single
+        return single
+
+    def _offer_names(self, labels: Column) -> None:
+        for each in self._others if labels.is_numeric and not self._how.label_column else ():
+            if each.heading and not each.is_numeric and each.groups_like(labels):
+                choice = f"--label-column {each}"
+                note(f"{self.where}: the labels are the numbers under {labels}; {choice} gives their names")
 
     def _headed(self, keys: Sequence[str], columns: list[Column]) -> Column | None:
         for key in keys:
@@ -153,7 +190,9 @@ class Columns:
             found = [called.get(word) or called.get(heading_key(word.strip())) for word in words]
             if all(found):
                 return list(filter(None, found))
-        self._ask(self._question(f"has no column {given!r}", name, []))
+        if self._how.is_source:
+            raise self._question(f"has no column {given!r}", name, [])
+        note(f"{self.where} has no column {given!r}, and so is read as if none were chosen")
         return []
 
     def _question(self, problem: str, name: str, fitting: list[Column]) -> InputError:

@@ -26,12 +26,11 @@ def without_duplicates_scored(target: Samples, source: Samples | None = None) ->
         listed = _with_classes(source, torn[1])
         note(f"the source has the same image in several classes, and each counts: {listed}")
     if source is not None and shared:
-        row = min(shared)
-        fate = ", and are left out of the score" * bool(target.labels[list(shared)].any())
-        note(
-            f"{len(shared):,} of the target's {counted(len(target), 'image')} are also in the source{fate}: "
-            f"{_name(target, row)} is the same as {_name(source, shared[row])}"
-        )
+        row, verb = min(shared), "is" if len(shared) == 1 else "are"
+        fate = ", and so left out of the score" * bool(target.labels[list(shared)].any())
+        count = f"{len(shared):,} of the target's {counted(len(target), 'image')}"
+        example = f"{_name(target, row)} is the same as {_name(source, shared[row])}"
+        note(f"{count} {verb} also in the source{fate}: {example}")
     if torn[0]:
         note(
             "the target has the same image in several classes, which is left out of the score: "

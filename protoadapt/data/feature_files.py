@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -62,7 +62,7 @@ def _under_usual_names(path: Path, arrays: dict[str, Any], how: ReadOptions) -> 
     """Failing those, the features are the only matrix, and the labels the only vector that fits them."""
     free = [key for key in arrays if key not in OTHER_KEYS]
 
-    def choose(role: str, usual: tuple[str, ...], fitting: list[str]) -> str | None:
+    def choose(role: str, usual: Sequence[str], fitting: list[str]) -> str | None:
         if key := next((key for key in usual if key in free), None):
             return key
         if len(fitting) > 1 or (not fitting and role == "features"):
@@ -81,11 +81,9 @@ def _under_usual_names(path: Path, arrays: dict[str, Any], how: ReadOptions) -> 
     matrices = [key for key in free if len(sizes[key]) > 1 and key not in LABEL_KEYS]
     features = arrays[choose("features", FEATURE_KEYS, matrices) or ""]
     vectors = [key for key in free if len(sizes[key]) == 1 and sizes[key][0] in features.shape[:2]]
-    key = choose(
-        "labels",
-        LABEL_KEYS,
-        [key for key in vectors if _are_classes(arrays[key]) and arrays[key] is not features],
-    )
+    usual = sorted(LABEL_KEYS, key=lambda key: key not in vectors)  # `labels` may name the classes of `y`
+    fitting = [key for key in vectors if arrays[key] is not features and _are_classes(arrays[key])]
+    key = choose("labels", usual, fitting)
     found = {key: arrays[key] for key in OTHER_KEYS if key in arrays} | {"features": features}
     if key is None:
         return found
@@ -98,7 +96,9 @@ def _under_usual_names(path: Path, arrays: dict[str, Any], how: ReadOptions) -> 
 
 def _are_classes(values: Any) -> bool:
     """Unlike names, ids or measures, they repeat."""
-    return isinstance(values, np.ndarray) and 2 * len(set(_names(values).tolist())) <= values.size
+    with suppress(TypeError):  # one of MATLAB's structs
+        return isinstance(values, np.ndarray) and 2 * len(set(_names(values).tolist())) <= values.size
+    return False
 
 
 def _from_one_hot(labels: Any, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,39 +1,26 @@
-"""Finding the images that a table names, though it was written on another machine or system.
-
-Paths are text here, and are handled a folder at a time: there may be millions.
-"""
+"""Finding the images that a table names, though it was written on another machine or system."""
 
 import os
-import unicodedata
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
 from itertools import chain, filterfalse
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
-from protoadapt.data.folders import ABSOLUTE, MAX_FILES, has_image_suffix, is_clutter
-from protoadapt.data.label_studio import LOCAL_FILES_URL
+from protoadapt.data.folders import ABSOLUTE, MAX_FILES, SUBSET_NAMES, has_image_suffix, is_clutter
+from protoadapt.data.path_text import ByFolder, by_folder, by_name, folded, folder_and_name
+from protoadapt.data.tails import ASK_FOR_ROOT, TailSearch, Tree
 from protoadapt.errors import InputError
-from protoadapt.messages import counted, note, some
+from protoadapt.messages import some
 
 SAMPLE_PATHS = 200
-ASK_FOR_ROOT = "give the folder that its paths start from as the root (--root)"
-
-type ByFolder = dict[str, dict[str, str]]  # for each folder, with its last slash: each path, and its name
 
 
 class Located(NamedTuple):
     paths: list[str]  # in the disk's own case
     files: list[str]
     lost: set[str]  # the paths that have no file
-
-
-def folded(name: str) -> str:
-    """Windows ignores case and macOS the two encodings of an accent, so their lists may differ in either."""
-    return name.lower() if name.isascii() else unicodedata.normalize("NFC", name).casefold()
 
 
 def sample_of[Item](items: Sequence[Item]) -> Sequence[Item]:
@@ -44,13 +31,14 @@ class ImageFinder:
     """A path may lack its suffix, and differ in case. With no `table`, it starts from the current folder."""
 
     def __init__(self, table: Path | None, root: Path | None) -> None:
-        self.table, self._where = table, str(table or "the table")
+        self.table, self._root, self._where = table, root, str(table or "the table")
         self._top = root or (table.parent if table else Path())
         self._usual = [self._top]
         if table and not root:
-            self._usual += [self._top.resolve().parent, self._top / table.stem, self._top / "images", Path()]
+            parent = self._top.resolve().parent
+            self._usual += [parent, self._top / table.stem, self._top / "images", parent / "images", Path()]
         self._names_in, self._tree = cache(_names_in), cache(_tree)
-        self._inner = cache(lambda start, folder: _by_key(self._names_in(start, folder)))
+        self._inner = cache(lambda start, folder: by_name(self._names_in(start, folder)))
 
     def is_near(self, path: str) -> bool:
         """Whether it fits one of the usual folders, with no search."""
@@ -59,13 +47,13 @@ class ImageFinder:
     def finds_most(self, paths: Sequence[str]) -> bool:
         if 2 * sum(map(self.is_near, paths)) > len(paths):
             return True
-        return 2 * sum(folded(_split(path)[1]) in self._all_names for path in paths) > len(paths)
+        return 2 * sum(folded(folder_and_name(path)[1]) in self._all_names for path in paths) > len(paths)
 
     def locate(self, paths: list[str]) -> Located:
         start = self._best_start(sample_of(paths))
         prefix = "" if start == Path() else f"{start}/".replace("//", "/")
         listed = self._listed(start, paths)
-        if not (others := _grouped(filterfalse(listed.__contains__, paths))):
+        if not (others := by_folder(filterfalse(listed.__contains__, paths))):
             return Located(paths, [path if ABSOLUTE.match(path) else prefix + path for path in paths], set())
         found = {path: path for path in listed}
         for folder, names in others.items():
@@ -80,7 +68,7 @@ class ImageFinder:
             }
             found |= self._by_tails(kind) if kind else {}
         lost = {path for names in others.values() for path in names if path not in found}
-        found |= {path: "".join(_split(path)) for path in lost}
+        found |= {path: "".join(folder_and_name(path)) for path in lost}
         files = {path: own if ABSOLUTE.match(own) else prefix + own for path, own in found.items()}
         return Located(
             list(map(respelt.get, paths, paths, strict=True)), [files[path] for path in paths], lost
@@ -92,7 +80,7 @@ class ImageFinder:
 
     @cached_property
     def _all_names(self) -> Collection[str]:
-        return _by_key(chain.from_iterable(self._tree(self._top).values()))
+        return by_name(chain.from_iterable(self._tree(self._top).values()))
 
     def _best_start(self, paths: Sequence[str]) -> Path:
         counts = [sum(self._is_in(start, path) for path in paths) for start in self._usual]
@@ -110,7 +98,7 @@ class ImageFinder:
         return {path for path in there.intersection(paths) if has_image_suffix(path)}
 
     def _is_in(self, start: Path, path: str) -> bool:
-        folder, name = _split(path)
+        folder, name = folder_and_name(path)
         is_exact = os.path.isfile(f"{start / folder}/{name}")  # noqa: PTH113 - it never raises
         return is_exact or bool(self._in(start, folder, {path: name}))
 
@@ -140,89 +128,13 @@ class ImageFinder:
         return found
 
     def _by_tails(self, wanted: ByFolder) -> dict[str, str]:
-        """Leading folders are dropped until the rest fits. Paths that start alike lose as many."""
-        pending = {folder: tuple(folded(folder).split("/")[:-1]) for folder in sorted(wanted)}
-        named = set(chain.from_iterable(sample_of(list(pending.values())))) - {"", ".", ".."}
+        """Below the top, and below those of the other usual folders that the paths name."""
+        named = {name for folder in sample_of(sorted(wanted)) for name in folder.split("/")} - {"", ".", ".."}
         beside = [start / self._on_disk(start, f"{name}/") for start in self._usual[1:] for name in named]
         tree = {folder: names for top in [self._top, *beside] for folder, names in self._tree(top).items()}
-        ending_in = defaultdict(list)
-        for folder in tree:
-            parts = tuple(folded(folder).split("/"))
-            for dropped in range(len(parts) + 1):
-                ending_in[parts[dropped:]].append(folder)
-        files_at = cache(
-            lambda tail: _by_key(f"{each}/{name}" for each in ending_in[tail] for name in tree[each])
-        )
-        found: dict[str, str] = {}
-        for dropped in range(max(map(len, pending.values())) + 1):
-            fits: dict[str, list[str]] = {}
-            settled = set()
-            for folder, parts in pending.items():
-                if dropped <= len(parts) and parts[dropped:] in ending_in:
-                    files = files_at(parts[dropped:])
-                    own = {
-                        path: each
-                        for path, name in wanted[folder].items()
-                        if (each := files.get(folded(name)))
-                    }
-                    fits |= own
-                    if own:
-                        settled.add(parts[:dropped])
-            found |= self._unrivalled(fits, dropped)
-            pending = {folder: parts for folder, parts in pending.items() if parts[:dropped] not in settled}
-        if 2 * len(found) <= sum(map(len, wanted.values())) or len(set(found.values())) < len(
-            set(map(folded, found))
-        ):
-            return {}  # a few names fit by chance, or different paths would be one file
-        example = min(found)
-        note(f"{self._where}: found {counted(len(found), 'image')} elsewhere: {example} is {found[example]}")
-        return found
-
-    def _unrivalled(self, fits: dict[str, list[str]], dropped: int) -> dict[str, str]:
-        """If one path fits below several folders, then for all of them only a usual folder will do."""
-        if not (torn := [path for path, files in fits.items() if len(files) > 1]):
-            return {path: files[0] for path, files in fits.items()}
-        usual, found = {start.resolve().as_posix() for start in self._usual}, {}
-        for path, files in fits.items():
-            depth = _split(path)[0].count("/") + 1 - dropped
-            kept = [file for file in files if file.rsplit("/", depth)[0] in usual]
-            if len(kept) > 1 or (not kept and path == torn[0]):
-                raise InputError(
-                    f"{self._where}: {path} could be any of {some(sorted(files))}; {ASK_FOR_ROOT}"
-                )
-            if kept:
-                found[path] = kept[0]
-        return found
-
-
-def _split(path: str) -> tuple[str, str]:
-    """Its folder, with the last slash, and its name. Of an address, the part that names a file."""
-    if LOCAL_FILES_URL in path:
-        path = unquote(path.rpartition(LOCAL_FILES_URL)[2])
-    elif path.startswith(("http://", "https://", "file://")):
-        path = unquote(path.removeprefix("file://").partition("?")[0])
-    elif path.startswith("~"):
-        path = os.path.expanduser(path)  # noqa: PTH111 - it never raises
-    folder, slash, name = path.replace("\\", "/").rpartition("/")
-    return folder + slash, name
-
-
-def _grouped(paths: Iterable[str]) -> ByFolder:
-    groups: ByFolder = defaultdict(dict)
-    for path in dict.fromkeys(paths):
-        folder, name = _split(path)
-        groups[folder][path] = name
-    return groups
-
-
-def _by_key(files: Iterable[str]) -> dict[str, list[str]]:
-    """By what a path may call them: their name in any case, and an image's also without its suffix."""
-    found = defaultdict(list)
-    for file in files:
-        found[key := folded(file[file.rfind("/") + 1 :])].append(file)
-        if has_image_suffix(key):
-            found[key.rpartition(".")[0]].append(file)
-    return found
+        usual = {start.resolve().as_posix() for start in [*self._usual, *self._top.resolve().parents]}
+        telling = None if self._root else {*SUBSET_NAMES, folded(Path(self._where).stem)}
+        return TailSearch(self._where, tree, usual, telling).find(wanted)
 
 
 def _names_in(start: Path, folder: str) -> list[str]:
@@ -231,8 +143,8 @@ def _names_in(start: Path, folder: str) -> list[str]:
     return []
 
 
-def _tree(top: Path) -> dict[str, list[str]]:
-    """The images in each folder below it, which is absolute. Links to folders are followed, each once."""
+def _tree(top: Path) -> Tree:
+    """Links to folders are followed, each once."""
     tree, seen, count = {}, set(), 0
     for folder, inner, names in os.walk(top.resolve(), followlinks=True):
         is_new = (real := os.path.realpath(folder)) not in seen and count <= 2 * MAX_FILES

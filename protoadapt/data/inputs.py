@@ -12,7 +12,7 @@ import pandas as pd
 from PIL import Image
 
 from protoadapt.data import ReadOptions, Samples
-from protoadapt.data.class_names import clean_name
+from protoadapt.data.class_names import clean_labels
 from protoadapt.data.feature_files import FEATURE_SUFFIXES, features_in, read_features
 from protoadapt.data.folder_samples import folder_samples
 from protoadapt.data.folders import has_image_suffix
@@ -41,7 +41,7 @@ def read_inputs(given: Given, how: ReadOptions = ReadOptions()) -> list[Samples]
             parts += [_read_one(item, how) for item in run]
     if not parts:
         raise InputError("no images were given")
-    return [part.relabelled({name: clean_name(name) for name in part.label_counts}) for part in parts]
+    return [part.relabelled(clean_labels(part.label_counts)) for part in parts]
 
 
 def holds_features(path: Path, how: ReadOptions) -> bool:

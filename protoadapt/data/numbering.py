@@ -50,8 +50,11 @@ def numbered(found: Samples) -> Numbered:
             f"{found.name}: labels that are not their folder's usual one stand, on {count}: {some(dict(odd))}"
         )
     # A line may have been corrected to a class's name.
-    by_name = {loose_name(folder): number for folder, number in number_of.items()}
-    new = {label: label if label.isdecimal() else by_name.get(loose_name(label), label) for label in folders}
+    number_called = {loose_name(folder): number for folder, number in number_of.items()}
+    new = {
+        label: label if label.isdecimal() else number_called.get(loose_name(label), label)
+        for label in folders
+    }
     return Numbered(found.relabelled(new), {label: folders[label] for label in new.values()}, level)
 
 
@@ -63,20 +66,23 @@ def matched(given: Numbered, classes: Names, pooled: Mapping[str, str]) -> tuple
     where, has_folders = given.rows.name, any(given.folders.values())
     class_of = {name: label for label, name in classes.items()} | dict(pooled)
     own = [name for label, folders in given.folders.items() for name in folders or [label]]
-    by_folder = {name: class_of[known] for name, known in match_names(own, class_of, where).items()}
+    of_folder = {name: class_of[known] for name, known in match_names(own, class_of, where).items()}
     by_label = match_names(given.folders, classes, where)
     both_have_folders = has_folders and any(name != label for name, label in class_of.items())
-    if both_have_folders and by_label and not by_folder:
+    coarse = set(pooled.values())
+    if any(len(coarse & set(map(of_folder.get, folders))) > 1 for folders in given.folders.values()):
+        of_folder = {}  # each side pools them in its own way, as with patients or videos
+    if both_have_folders and by_label and not of_folder:
         shown = [f"{label} is {some(given.folders[label], 3)}" for label in by_label]
-        note(f"{where} shares no folder with the source, so it goes by its numbers: {some(shown, 3)}")
+        note(f"{where} shares no class folder with the source, so it goes by its numbers: {some(shown, 3)}")
     # Folders may have other numbers than the labels, so if a side has none, the most matches win.
-    if not by_folder or (not both_have_folders and len(by_label) > len(by_folder)):
+    if not of_folder or (not both_have_folders and len(by_label) > len(of_folder)):
         return given, by_label
     if not has_folders:
-        return given, by_folder
-    given = _split(given, by_folder, set(pooled.values()))
+        return given, of_folder
+    given = _split(given, of_folder, coarse)
     hits = {
-        label: [by_folder[name] for name in folders if name in by_folder]
+        label: [of_folder[name] for name in folders if name in of_folder]
         for label, folders in given.folders.items()
     }
     matches = {label: found[0] for label, found in hits.items() if found}
@@ -95,11 +101,11 @@ def matched(given: Numbered, classes: Names, pooled: Mapping[str, str]) -> tuple
     return given, matches
 
 
-def _split(given: Numbered, by_folder: dict[str, str], coarse: set[str]) -> Numbered:
+def _split(given: Numbered, of_folder: dict[str, str], coarse: set[str]) -> Numbered:
     """A number that pools a source class with other folders becomes a label for each folder."""
     new: dict[tuple[str, str], str] = {}
     for number, folders in given.folders.items():
-        found = {by_folder.get(name) for name in folders}
+        found = {of_folder.get(name) for name in folders}
         is_one_coarse_class = len(found - {None}) == 1 and found & coarse
         if len(found) > 1 and not is_one_coarse_class:
             new |= {(number, name): f"{number} ({name})" for name in folders}

@@ -38,7 +38,7 @@ def rows_of_part(where: str, domains: np.ndarray, how: ReadOptions) -> np.ndarra
         )
     if len(counts) > 1 and where == how.on_both_sides:
         training = [each for each in counts if not names[each].isdisjoint(TRAINING)]
-        if len(training) != 1:
+        if not 0 < len(training) < len(counts):
             raise InputError(
                 f"{where} is both source and target; choose of its parts ({held}) with {part_option(how)}"
             )

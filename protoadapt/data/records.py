@@ -31,7 +31,7 @@ def json_table(path: Path) -> pd.DataFrame:
         raise InputError(f"{path}, line {number + error.lineno - 1} is not JSON: {error.msg}") from error
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise InputError(f"{path} is no table: give a record for each image, with its path") from error
-    return table
+    return _with_plain_images(table)
 
 
 def parquet_table(path: Path) -> pd.DataFrame:
@@ -48,4 +48,12 @@ def parquet_table(path: Path) -> pd.DataFrame:
                 table[column] = table[column].map(dict(enumerate(kind["names"])))
     except (pyarrow.ArrowException, json.JSONDecodeError, LookupError, AttributeError) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from error
+    return _with_plain_images(table)
+
+
+def _with_plain_images(table: pd.DataFrame) -> pd.DataFrame:
+    """Hugging Face's `datasets` writes an image as its bytes and its path, one of which may be null."""
+    for name in table.columns if len(table) else ():
+        if isinstance(first := table[name].iloc[0], dict) and first.keys() == {"bytes", "path"}:
+            table[name] = [cell and (cell["bytes"] or cell["path"]) for cell in table[name]]
     return table

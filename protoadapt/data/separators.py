@@ -37,12 +37,14 @@ def separated(text: str, is_list: bool, is_file: Callable[[str], bool]) -> tuple
         return text, separator
     with_path = [row for row in rows if len(row) > 1 and any(map(has_image_suffix, row))]
     above = _rows(lines[: lines.index(naming[0])] if naming else [], separator)
-    if is_list and not any(row[1:] and any(map(is_known_heading, row)) for row in above):
+    if with_path and any(row[1:] and any(map(is_known_heading, row)) for row in above):
+        return text, separator
+    if is_list:
         # Its separators may be mixed, as long as a line is just a path and a label.
         with_path = [row for row in with_path if any(row[2:]) or not has_image_suffix(row[0])]
     if with_path and not any(is_file(_up_to_suffix(line)) for line in naming if _is_cut(line, separator)):
         return text, separator
-    if _is_table_of_words(lines, naming):
+    if _is_table_of_words(lines, naming, is_file):
         return text, " "
     if naming:
         text = _cut_around_paths(text, naming, is_file)
@@ -71,17 +73,17 @@ def _is_cut(line: str, separator: str) -> bool:
     return separator in _up_to_suffix(line)
 
 
-def _is_table_of_words(lines: list[str], naming: list[str]) -> bool:
+def _is_table_of_words(lines: list[str], naming: list[str], is_file: Callable[[str], bool]) -> bool:
     """Every line has as many words: as its headings, or several images, or numbers and perhaps a label."""
-    rows = _rows(naming or lines[len(lines) // 2 :], " ")
+    rows = _rows(naming or lines[1:], " ")
     if len(counts := set(map(len, rows))) != 1 or counts == {1}:
         return False
     above = _rows(lines[: lines.index(naming[0]) if naming else 1], " ")
     if any({len(row)} == counts and any(map(is_known_heading, row)) for row in above):
         return True
     if naming:
-        return all(len(PATH_END.findall(line)) > 1 for line in naming)
-    return all(len(row) - sum(map(is_number, row)) <= len(row) // 3 for row in rows)
+        return all(len(PATH_END.findall(line)) > 1 and not is_file(_up_to_suffix(line)) for line in naming)
+    return all(len(row) - sum(map(is_number, row)) <= len(row) // 4 for row in rows)
 
 
 def _cut_around_paths(text: str, lines: list[str], is_file: Callable[[str], bool]) -> str:
@@ -98,9 +100,12 @@ def _cut_after_labels(text: str) -> str:
     last_cell = re.compile(rf"{INSERTED}([^{INSERTED}\n]+)$", re.MULTILINE)
     if not all(" " in found[1].strip() for found in islice(last_cell.finditer(text), HEAD_LINES)):
         return text
-    if not (count := _fields_after([tail.split() for tail in set(last_cell.findall(text))])):
-        return text
-    return last_cell.sub(lambda found: INSERTED + INSERTED.join(found[1].rsplit(maxsplit=count)), text)
+    tails = [tail.split() for tail in set(last_cell.findall(text))]
+    if count := _fields_after(tails):
+        return last_cell.sub(lambda found: INSERTED + INSERTED.join(found[1].rsplit(maxsplit=count)), text)
+    if _counts_names([(words[0], " ".join(words[1:])) for words in tails if words]):
+        return last_cell.sub(lambda found: INSERTED + INSERTED.join(found[1].split(maxsplit=1)), text)
+    return text
 
 
 def _fields_before(heads: list[str], is_file: Callable[[str], bool]) -> int:
@@ -109,23 +114,30 @@ def _fields_before(heads: list[str], is_file: Callable[[str], bool]) -> int:
         paths = [head.split(maxsplit=count)[-1].lstrip('"') for head in heads]
         if any(ABSOLUTE.match(path) or is_file(path) for path in paths):
             return count
-    return 0
+    # The images are elsewhere, so only a number can be told from a folder.
+    return int(all(re.match(r"-?\d+ +[^/]*/", head) for head in heads))
 
 
 def _fields_after(tails: list[list[str]]) -> int:
     """How many last words are no part of the label: those that are a number or a subset in every line."""
     count = 0
-    while tails and all(len(words) > count + 1 for words in tails):
-        last, rest = (
-            {words[-1 - count] for words in tails},
-            {" ".join(words[: -1 - count]) for words in tails},
-        )
-        if not all(is_number(word) or word.lower() in SUBSET_NAMES for word in last):
-            break
-        # One whole number belongs to a name, as in `Boeing 737`, unless it counts the names.
-        numberings = [{str(number + first) for number in range(len(rest))} for first in (0, 1)]
-        is_named = not count and not any(is_number(words[-2]) for words in tails)
-        if is_named and all(map(str.isdecimal, last)) and (len(rest) == 1 or last not in numberings):
-            break
+    while tails and all(words[count + 1 :] and _is_field(words[-1 - count]) for words in tails):
         count += 1
-    return count
+    if count != 1 or all(is_number(words[0]) and len(words) == 2 for words in tails):
+        return count
+    # One such word may belong to a name: `Boeing 737`, `size 7.5`, `bullet train`.
+    pairs = [(words[-1], " ".join(words[:-1])) for words in tails]
+    if min(len({last for last, _ in pairs}), len({name for _, name in pairs})) == 1:
+        return 0
+    return int(_counts_names(pairs) or not all(last.isdecimal() for last, _ in pairs))
+
+
+def _is_field(word: str) -> bool:
+    return is_number(word) or word.lower() in SUBSET_NAMES
+
+
+def _counts_names(pairs: list[tuple[str, str]]) -> bool:
+    """Whether the first of each is the number of its name, from 0 or 1."""
+    numbers, names = {number for number, _ in pairs}, {name for _, name in pairs}
+    numberings = [{str(first + number) for number in range(len(names))} for first in (0, 1)]
+    return len(pairs) == len(names) > 1 and all(names) and numbers in numberings

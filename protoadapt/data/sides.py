@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from protoadapt.data import Samples, SideOptions
-from protoadapt.data.class_names import Names, is_no_label, lookalikes, loose_name
+from protoadapt.data.class_names import Names, is_no_label, lookalikes, loose_name, marks_among
+from protoadapt.data.column import FEWEST_TO_REPEAT
 from protoadapt.data.descriptions import (
     Descriptions,
     GivenClasses,
@@ -20,7 +21,7 @@ from protoadapt.data.descriptions import (
 from protoadapt.data.inputs import Given, read_inputs
 from protoadapt.data.numbering import Numbered, matched, numbered
 from protoadapt.errors import InputError
-from protoadapt.messages import counted, note, some
+from protoadapt.messages import counted, note, option, some
 
 MAX_CLASSES = 5_000
 MAX_CLASSES_NAMED = 40
@@ -106,11 +107,14 @@ def _files_among(given: Given) -> set[str]:
 def _tidied(found: Samples, classes: Collection[str]) -> Samples:
     """With no mark of "no label", and one spelling of each class. Those of `classes` stay as they are."""
     counts = found.label_counts
-    is_binary = not classes and counts.keys() == {"-1", "1"}
-    marks = [label for label in counts if is_no_label(label) and label not in classes and not is_binary]
+    marks = [
+        label
+        for label in (filter(is_no_label, counts) if classes else marks_among(counts))
+        if label not in classes
+    ]
     if marks:
         count = counted(sum(counts[mark] for mark in marks), "image")
-        note(f"{found.name}: {count} marked {some(list(map(repr, marks)))} count as unlabelled")
+        note(f"{found.name}: {count} marked {some(list(map(repr, marks)))}, and so taken as unlabelled")
     spelling = {label: label for label in counts if label not in marks}
     for loose, group in lookalikes(filter(None, spelling)).items():
         if len(group) > 1 and (len(loose) >= FEWEST_LETTERS or loose.isdecimal()):
@@ -142,6 +146,10 @@ def _add_source(source: Samples, classes: Names, pooled: dict[str, str]) -> Samp
     """Adds the source's new classes to `classes`, and to `pooled` the folders that share a number."""
     _require_few(source.name, source.label_counts)
     _require_unreserved(source.name, source.label_counts)
+    if len(source.label_counts) == len(source) >= FEWEST_TO_REPEAT:
+        note(
+            f"{source.name} has a class for each image; if those are no classes, see {option('label_column')}"
+        )
     found, matches, new = _known_and_new(source, classes, pooled)
     if classes and not matches:
         note(f"{source.name} shares no class with the sources before it")

@@ -1,7 +1,6 @@
 """The first lines of a table: which are titles or comments, which has the headings, and where data start."""
 
 import re
-from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,7 +47,10 @@ def headings_and_body(path: Path, lines: list[Line]) -> tuple[list[str], list[Li
     ]:
         shown = [f"line {line.number} ({' '.join(line.cells).strip()[:40]!r})" for line in skipped]
         note(f"{path}: taken for a title or a heading, as it names no image: {some(shown)}")
-    return header.cells if header else [], body
+    headings = header.cells if header else []
+    # R writes no heading above its row names.
+    is_counted = [line.cell(0) for line in body[:2]] in (["0", "1"], ["1", "2"])
+    return [""] * (is_counted and len(headings) == body[0].filled() - 1) + headings, body
 
 
 def _cut_if_headings(line: Line) -> Line:
@@ -65,7 +67,7 @@ def _first_of_data(lines: list[Line]) -> int:
     telling = {column: min(kind) for column, kind in enumerate(kinds) if len(kind) == 1 and min(kind)}
 
     def is_data(line: Line) -> bool:
-        if line.filled() < min(2, *(each.filled() for each in later)) or _counts_columns(line):
+        if line.filled() < min(2, *(each.filled() for each in later)) or _counts_columns(line, later[-1]):
             return False
         if not telling:
             return not line.is_heading()
@@ -78,8 +80,9 @@ def _kind(cell: str) -> str:
     return "number" if is_number(cell) else "id" if re.search(r"\d", cell) else ""
 
 
-def _counts_columns(line: Line) -> bool:
-    """As pandas heads the columns of an array."""
-    numbers = [int(cell) for cell in line.cells if re.fullmatch(r"\d{1,9}", cell)]
-    is_whole = not any(_kind(cell) == "number" and not cell.isdecimal() for cell in line.cells)
-    return is_whole and len(numbers) > 2 and all(a + 1 == b for a, b in pairwise(numbers))
+def _counts_columns(line: Line, later: Line) -> bool:
+    """As pandas heads the columns of an array. Two numbers alone could as well be data."""
+    numbers = [cell for cell in line.cells if is_number(cell)]
+    is_counting = any(numbers == [str(first + each) for each in range(len(numbers))] for first in (0, 1))
+    is_unlike_data = line.is_heading() or all("." in cell for cell in later.cells)
+    return is_counting and len(numbers) > 2 - is_unlike_data

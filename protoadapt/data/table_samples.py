@@ -10,19 +10,19 @@ import pandas as pd
 from PIL import Image
 
 from protoadapt.data import ReadOptions, Samples
-from protoadapt.data.class_names import is_no_label
+from protoadapt.data.class_folders import WRAPPERS
+from protoadapt.data.class_names import MAX_NAME_LETTERS
 from protoadapt.data.columns import Columns
 from protoadapt.data.feature_files import features_in
 from protoadapt.data.finder import ImageFinder, sample_of
-from protoadapt.data.folders import IMAGE_SUFFIXES, has_image_suffix, is_clutter
+from protoadapt.data.folders import IMAGE_SUFFIXES, SUBSET_NAMES, has_image_suffix, is_clutter
 from protoadapt.data.parts import rows_of_part
 from protoadapt.data.tables import read_table
 from protoadapt.errors import InputError
 from protoadapt.messages import counted, note, option, some
 
 FORMULA_GUARD = re.compile(r"^'(?=[=+\-@])")  # as in predictions.csv, which may come back corrected
-WHOLE_FLOAT = re.compile(r"-?\d{1,15}\.0+|-?\d\.\d+e\+(0\d|1[0-4])")  # as pandas and NumPy write labels
-SEVERAL_LABELS = re.compile(r"""(\{"choices": )?\[['"].*['"], ?['"]""")
+QUOTED_VALUE = re.compile(r"""(["'])((?:(?!\1).)*)\1(\s*:)?""")  # or a key, if a colon follows
 
 
 def columns_of(given: Path | pd.DataFrame, how: ReadOptions, most_rows: int | None = None) -> Columns:
@@ -55,12 +55,15 @@ def samples_in(columns: Columns, how: ReadOptions) -> Samples:
         found = replace(found, paths=np.array(columns.paths.texts, object)[rows]) if columns.paths else found
     else:
         found, rows = _files(columns, rows)
+    labels = labels[rows]
+    if how.is_source and not columns.labels and not how.is_whole:
+        labels = _folders_as_labels(columns.where, found.paths.tolist())
     if how.is_source and not labels.any():
         raise InputError(
             f"{columns.where} has no labels, which a source needs. Its columns are {columns}; add one called "
             f"label, or choose one with {option('label_column')}"
         )
-    return replace(found, labels=labels[rows], domains=domains[rows], name=columns.where)
+    return replace(found, labels=labels, domains=domains[rows], name=columns.where)
 
 
 def _labels(columns: Columns) -> np.ndarray:
@@ -74,16 +77,36 @@ def _labels(columns: Columns) -> np.ndarray:
         classes = np.array([heading or str(number) for number, heading in enumerate(headings)])
         return np.where(hot.any(axis=1), classes[hot.argmax(axis=1)], "")
     codes, names = columns.labels[0].coded
+    labels = []
     for code, name in enumerate(names):
-        if "\n" in name:
-            raise InputError(
-                f"{columns.place(codes == code)}: a label has several lines; is a quote left open?"
-            )
-        if SEVERAL_LABELS.match(name):
-            raise InputError(f"{columns.place(codes == code)} has several labels, not one: {name:.80}")
-    if all(WHOLE_FLOAT.fullmatch(name) or is_no_label(name) for name in names if name):
-        names = [f"{float(name):.17g}" if WHOLE_FLOAT.fullmatch(name) else name for name in names]
-    return np.array([FORMULA_GUARD.sub("", name) for name in names])[codes]
+        try:
+            labels.append(_label_in(name))
+        except InputError as error:
+            raise InputError(f"{columns.place(codes == code)} has {error}") from None
+    return np.array(labels)[codes]
+
+
+def _folders_as_labels(where: str, paths: list[str]) -> np.ndarray:
+    """None, unless each image's own folder could be a class."""
+    folders = ["".join(path.split("/")[-2:-1]) for path in paths]
+    if len({*map(str.lower, folders)} - {"", *WRAPPERS, *SUBSET_NAMES}) < 2:
+        return np.empty(0, str)
+    note(f"{where} has no column of labels, so the folders in its paths are the classes")
+    return np.array(folders)
+
+
+def _label_in(cell: str) -> str:
+    """A labelling tool may wrap it, as in `{"choices": ["cat"]}`."""
+    if re.match(r"""[\[{]+ ?["'\]}]""", cell) and cell.endswith(("]", "}")):
+        values = {value for _, value, colon in QUOTED_VALUE.findall(cell) if not colon}
+        if len(values) > 1:
+            raise InputError(f"several labels, not one: {cell:.80}")
+        cell = "".join(values)
+    if "\n" in cell or len(cell) > MAX_NAME_LETTERS:
+        raise InputError(
+            f"a label of several lines, or over {MAX_NAME_LETTERS} letters; is a quote left open?"
+        )
+    return FORMULA_GUARD.sub("", cell)
 
 
 def _features(columns: Columns) -> Samples:
@@ -92,7 +115,13 @@ def _features(columns: Columns) -> Samples:
         values[:, place] = column.numbers()
         if (is_bad := np.isnan(values[:, place])).any():
             raise InputError(f"{columns.place(is_bad)} has no number in column {column}")
-    note(f"{columns.where} is read as {counted(values.shape[1], 'feature')} a row")
+    used = {*columns.features, *columns.labels, *columns.parts, columns.paths}
+    said = f"{columns.where} is read as {counted(values.shape[1], 'feature')} a row"
+    if unused := [str(each) for each in columns.all if each not in used and each.heading]:
+        said += f", without {some(unused)}"
+    if columns.paths and columns.paths.has_suffixes:
+        said += f", since images such as {columns.paths.sample[0]} were not found (see --root)"
+    note(said)
     names = {"paths": np.array(columns.paths.texts)} if columns.paths else {}
     return features_in(columns.where, {"features": values} | names)
 

@@ -39,7 +39,7 @@ def read_table(path: Path, is_file: Callable[[str], bool], most_rows: int | None
 
 def read_lines(path: Path) -> list[Line]:
     """Every line of a text file that is not blank, headings and all."""
-    text, separator = separated(read_text(path), path.suffix.lower() in LIST_SUFFIXES, lambda _: False)
+    text, separator = separated(read_text(path), path.suffix.lower() in LIST_SUFFIXES, lambda _: True)
     lines = list(islice(_lines(path, text, separator), MAX_FILES + 2))
     require_few_rows(path, len(lines) - 1)
     return lines
@@ -69,19 +69,26 @@ def _parsed(
     decimal = "," if separator != "," and re.search(r"\d,\d", " ".join(body[0].cells)) else "."
     fractions = [each for each in columns if _are_fractions([line.cell(each) for line in body[:20]])]
     fractions *= len(fractions) >= MANY_COLUMNS
-    try:
-        table = pd.read_csv(
+
+    def parse(floats: list[int]) -> pd.DataFrame:
+        return pd.read_csv(
             io.BytesIO(text.split("\n", body[0].number - 1)[-1].encode()),
             sep=separator,
             decimal=decimal,
             names=columns,
-            dtype=dict.fromkeys(columns, "str") | dict.fromkeys(fractions, "float32"),
-            na_values={each: ["", "nan", "NaN", "NA"] for each in fractions},
+            dtype=dict.fromkeys(columns, "str") | dict.fromkeys(floats, "float32"),
+            na_values={each: [""] for each in floats},
             keep_default_na=False,
             skipinitialspace=True,
             skip_blank_lines=False,
             nrows=most_rows,
         )
+
+    try:
+        try:
+            table = parse(fractions)
+        except ValueError:  # perhaps a word among the numbers, which matters only if they are features
+            table = parse([])
     except ValueError as error:
         if found := re.search(r"fields in line (\d+)", str(error)):
             raise InputError(f"{path}, line {int(found[1]) + body[0].number - 1} {TOO_MANY_CELLS}") from error
@@ -101,9 +108,10 @@ def _rows_of_data(path: Path, table: pd.DataFrame, headings: list[str]) -> pd.Da
     texts, numbers = table.select_dtypes("str"), table.select_dtypes("float32")
     texts = pd.DataFrame({column: cells.fillna("").str.strip() for column, cells in texts.items()})
     is_filled, first = texts != "", texts.iloc[:, 0]
-    is_data = is_filled.any(axis=1) | numbers.notna().any(axis=1)
+    is_data = is_filled.any(axis=1)
     if any(headings):
-        is_data &= (texts != [(headings[each : each + 1] or [""])[0] for each in texts.columns]).any(axis=1)
+        is_data &= (texts != pd.Series(headings).reindex(texts.columns, fill_value="")).any(axis=1)
+    is_data |= numbers.notna().any(axis=1)
     for number, *cells in texts[first.str.startswith("#")].itertuples():
         is_data[number] &= not Line(number, cells).is_comment()
     if (is_long := is_data & is_filled.loc[:, len(headings) :].any(axis=1)).any():
