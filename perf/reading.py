@@ -1,4 +1,4 @@
-"""From folders and lists on disk to matched classes: 200,000 files, and 2,000,000 lines that name them.
+"""From folders and lists on disk to matched classes: 200,000 files, and ten times as many.
 
 `--beside CHECKOUT` times another revision too, in turn with this one.
 """
@@ -13,7 +13,7 @@ from pathlib import Path
 from perf.common import print_heading
 
 FILES = {"source": 150_000, "target": 50_000}
-CLASSES, REPEATS = 345, 3
+CLASSES, REPEATS = 345, 2
 # A line for an image's path and its class's number; and the headings.
 FORMS: dict[str, tuple[Callable[[str, int], str], str]] = {
     "list.txt": (lambda path, number: f"{path} {number}", ""),
@@ -30,20 +30,20 @@ print(time.perf_counter() - started)
 """
 
 
-def write_inputs(folder: Path) -> dict[str, list[Path]]:
+def write_inputs(folder: Path, times: int) -> dict[str, list[Path]]:
     """The files are empty, as no reader opens them."""
-    inputs = {"200,000 files in class folders": [folder / side for side in FILES]}
+    inputs = {"class folders": [folder / side for side in FILES]}
     for side, count in FILES.items():
-        rows = [(f"{side}/class_{row % CLASSES}/{row}.jpg", row % CLASSES) for row in range(count)]
+        rows = [(f"{side}/class_{row % CLASSES}/{row}.jpg", row % CLASSES) for row in range(count * times)]
         for number in range(CLASSES):
-            (folder / side / f"class_{number}").mkdir(parents=True, exist_ok=True)
+            (folder / side / f"class_{number}").mkdir(parents=True)
         for path, _ in rows:
             (folder / path).touch()
         for name, (line, headings) in FORMS.items():
-            text = "".join(f"{line(*row)}\n" for row in rows)
-            for times in (1, 10):
-                (file := folder / f"{side}-{times}-{name}").write_text(headings + text * times)
-                inputs.setdefault(f"{times * sum(FILES.values()):,} lines, {name}", []).append(file)
+            (file := folder / f"{side}-{name}").write_text(
+                headings + "".join(f"{line(*row)}\n" for row in rows)
+            )
+            inputs.setdefault(name, []).append(file)
     return inputs
 
 
@@ -58,11 +58,13 @@ def main() -> None:
     parser.add_argument("--beside", type=Path)
     checkouts = [Path(__file__).parents[1], *filter(None, [parser.parse_args().beside])]
     print_heading(f"Reading and matching {CLASSES} classes, the best of {REPEATS}")
-    with tempfile.TemporaryDirectory() as scratch:
-        for title, sides in write_inputs(Path(scratch)).items():
-            rounds = [[time_reading(each, sides) for each in checkouts] for _ in range(REPEATS)]
-            ours, *other = map(min, zip(*rounds, strict=True))
-            print(f"  {title}: {ours:.2f} s", *(f"against {each:.2f} s" for each in other), flush=True)
+    for times in (1, 10):
+        with tempfile.TemporaryDirectory() as scratch:
+            for name, sides in write_inputs(Path(scratch), times).items():
+                rounds = [[time_reading(each, sides) for each in checkouts] for _ in range(REPEATS)]
+                ours, *other = map(min, zip(*rounds, strict=True))
+                title = f"{times * sum(FILES.values()):,} files, {name}"
+                print(f"  {title}: {ours:.2f} s", *(f"against {each:.2f} s" for each in other), flush=True)
 
 
 if __name__ == "__main__":

@@ -52,27 +52,27 @@ class ImageFinder:
     def locate(self, paths: list[str]) -> Located:
         start = self._best_start(sample_of(paths))
         prefix = "" if start == Path() else f"{start}/".replace("//", "/")
-        listed = self._listed(start, paths)
-        if not (others := by_folder(filterfalse(listed.__contains__, paths))):
-            return Located(paths, [path if ABSOLUTE.match(path) else prefix + path for path in paths], set())
-        found = {path: path for path in listed}
+        there = self._images_beside(start, paths)
+        others, found = by_folder(filterfalse(there.__contains__, paths)), dict[str, str]()
         for folder, names in others.items():
             found |= self._in(start, folder, names)
-        respelt = {path: own for path, own in found.items() if path != own and folded(path) == folded(own)}
-        # If some paths of a kind are there, the others are missing, and must not be found elsewhere.
-        for is_absolute in {True, False} - {bool(ABSOLUTE.match(path)) for path in found}:
-            kind = {
-                folder: names
-                for folder, names in others.items()
-                if bool(ABSOLUTE.match(folder)) == is_absolute
-            }
-            found |= self._by_tails(kind) if kind else {}
-        lost = {path for names in others.values() for path in names if path not in found}
-        found |= {path: "".join(folder_and_name(path)) for path in lost}
-        files = {path: own if ABSOLUTE.match(own) else prefix + own for path, own in found.items()}
-        return Located(
-            list(map(respelt.get, paths, paths, strict=True)), [files[path] for path in paths], lost
-        )
+        respelt = {path: own for path, own in found.items() if folded(path) == folded(own)}
+        for is_absolute in {_is_absolute(folder) for folder in others}:
+            # If some paths of a kind are there, the others are missing, and must not be found elsewhere.
+            present = chain(found.values(), filter(there.__contains__, paths))
+            if is_absolute not in map(_is_absolute, present):
+                found |= self._by_tails(
+                    {key: each for key, each in others.items() if _is_absolute(key) == is_absolute}
+                )
+        lost = {
+            path: folder + name
+            for folder, names in others.items()
+            for path, name in names.items()
+            if path not in found
+        }
+        found |= lost
+        files = [path if ABSOLUTE.match(path) else prefix + path for path in _replaced(paths, found)]
+        return Located(_replaced(paths, respelt), files, set(lost))
 
     def none_found(self, example: str) -> InputError:
         where = self._top.absolute()
@@ -91,11 +91,15 @@ class ImageFinder:
             )
         return best[0]
 
-    def _listed(self, start: Path, paths: list[str]) -> set[str]:
-        """Those that are there as they are written. One listing is far faster than asking for each file."""
+    def _images_beside(self, start: Path, paths: list[str]) -> set[str]:
+        """All in the paths' folders, as those are written: a listing is far faster than asking for each."""
         folders = {path[: path.rfind("/") + 1] for path in paths}
-        there = {folder + name for folder in folders for name in self._names_in(start, folder)}
-        return {path for path in there.intersection(paths) if has_image_suffix(path)}
+        return {
+            folder + name
+            for folder in folders
+            for name in self._names_in(start, folder)
+            if has_image_suffix(name)
+        }
 
     def _is_in(self, start: Path, path: str) -> bool:
         folder, name = folder_and_name(path)
@@ -135,6 +139,14 @@ class ImageFinder:
         usual = {start.resolve().as_posix() for start in [*self._usual, *self._top.resolve().parents]}
         telling = None if self._root else {*SUBSET_NAMES, folded(Path(self._where).stem)}
         return TailSearch(self._where, tree, usual, telling).find(wanted)
+
+
+def _is_absolute(path: str) -> bool:
+    return ABSOLUTE.match(path) is not None
+
+
+def _replaced(paths: list[str], new: dict[str, str]) -> list[str]:
+    return [new.get(path, path) for path in paths] if new else paths
 
 
 def _names_in(start: Path, folder: str) -> list[str]:

@@ -22,6 +22,7 @@ from protoadapt.errors import InputError
 from protoadapt.messages import counted, note, option, some
 
 FORMULA_GUARD = re.compile(r"^'(?=[=+\-@])")  # as in predictions.csv, which may come back corrected
+MAY_BE_CLUTTER = r"(?i)(?:^|[/\\])\.|\.(?:db|ini)$"  # a quick test, which spares most rows the exact one
 QUOTED_VALUE = re.compile(r"""(["'])((?:(?!\1).)*)\1(\s*:)?""")  # or a key, if a colon follows
 
 
@@ -150,7 +151,8 @@ def _files(columns: Columns, rows: np.ndarray) -> tuple[Samples, np.ndarray]:
         paths = list(map("/".join, zip(columns.folders.texts, paths, strict=True)))
     if is_file:
         paths = [path.replace("\\", "/").removeprefix("./") for path in paths]
-        hidden = [row for row, path in enumerate(paths) if is_clutter(path[path.rfind("/") + 1 :])]
+        suspects = np.flatnonzero(columns.paths.cells.astype("str").str.contains(MAY_BE_CLUTTER)).tolist()
+        hidden = [row for row in suspects if is_clutter(paths[row].rpartition("/")[2])]
         if not len(rows := rows[~np.isin(rows, hidden)]):
             raise InputError(f"{columns.where} names only hidden files")
     if len(rows) < len(paths):
