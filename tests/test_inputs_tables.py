@@ -218,6 +218,39 @@ def test_a_mistyped_column_is_not_passed_over():
         read_source(write("a.csv", "path,label,species", "{path},{site},{label}"), label_column="specis")
 
 
+ODD_CELLS = [
+    "",
+    "0",
+    "1",
+    "0.5",
+    "1e999",
+    "²",
+    "label",
+    "id",
+    '"',
+    "# x",
+    "[]",
+    "\0",
+    "..",
+    "~x/a.jpg",
+    "d001",
+]
+
+
+@settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(
+    st.lists(st.lists(st.sampled_from([*ODD_CELLS, *FILES[:9]]), max_size=4), max_size=4),
+    st.sampled_from(["a.csv", "a.txt"]),
+    st.sampled_from(", \t"),
+)
+def test_any_text_is_read_or_refused_by_name(rows, name, separator):
+    Path(name).write_text("\n".join(map(separator.join, rows)), encoding="utf-8")
+    try:
+        assert len(read_inputs(name)[0]) <= len(rows)
+    except InputError as error:
+        assert name in str(error)
+
+
 def test_a_doubt_about_the_images_is_a_question():
     with pytest.raises(InputError, match=r"several columns of images.*mask, photo with --path-column"):
         read_source(write("a.csv", "mask,photo,label", "{id}.png,{path},{label}"))

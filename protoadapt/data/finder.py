@@ -135,7 +135,8 @@ class ImageFinder:
         """Below the top, and below those of the other usual folders that the paths name."""
         named = {name for folder in sample_of(sorted(wanted)) for name in folder.split("/")} - {"", ".", ".."}
         beside = [start / self._on_disk(start, f"{name}/") for start in self._usual[1:] for name in named]
-        tree = {folder: names for top in [self._top, *beside] for folder, names in self._tree(top).items()}
+        tops = [self._top, *filter(os.path.isdir, beside)]
+        tree = {folder: names for top in tops for folder, names in self._tree(top).items()}
         usual = {start.resolve().as_posix() for start in [*self._usual, *self._top.resolve().parents]}
         telling = None if self._root else {*SUBSET_NAMES, folded(Path(self._where).stem)}
         return TailSearch(self._where, tree, usual, telling).find(wanted)

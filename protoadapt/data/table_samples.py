@@ -151,7 +151,8 @@ def _files(columns: Columns, rows: np.ndarray) -> tuple[Samples, np.ndarray]:
         paths = list(map("/".join, zip(columns.folders.texts, paths, strict=True)))
     if is_file:
         paths = [path.replace("\\", "/").removeprefix("./") for path in paths]
-        suspects = np.flatnonzero(columns.paths.cells.astype("str").str.contains(MAY_BE_CLUTTER)).tolist()
+        cells = columns.paths.cells if columns.paths.cells.dtype == "str" else pd.Series(paths, dtype=object)
+        suspects = np.flatnonzero(cells.str.contains(MAY_BE_CLUTTER)).tolist()
         hidden = [row for row in suspects if is_clutter(paths[row].rpartition("/")[2])]
         if not len(rows := rows[~np.isin(rows, hidden)]):
             raise InputError(f"{columns.where} names only hidden files")
