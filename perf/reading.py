@@ -4,6 +4,7 @@
 """
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -44,6 +45,7 @@ def write_inputs(folder: Path, times: int) -> dict[str, list[Path]]:
                 headings + "".join(f"{line(*row)}\n" for row in rows)
             )
             inputs.setdefault(name, []).append(file)
+    os.sync()  # or the writing would slow the first timings
     return inputs
 
 

@@ -4,9 +4,12 @@ import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cache, cached_property
-from itertools import chain, filterfalse
+from itertools import chain, compress
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
 
 from protoadapt.data.folders import ABSOLUTE, MAX_FILES, SUBSET_NAMES, has_image_suffix, is_clutter
 from protoadapt.data.path_text import ByFolder, by_folder, by_name, folded, folder_and_name
@@ -52,14 +55,14 @@ class ImageFinder:
     def locate(self, paths: list[str]) -> Located:
         start = self._best_start(sample_of(paths))
         prefix = "" if start == Path() else f"{start}/".replace("//", "/")
-        there = self._images_beside(start, paths)
-        others, found = by_folder(filterfalse(there.__contains__, paths)), dict[str, str]()
+        is_exact = self._are_exact(start, paths)
+        others, found = by_folder(compress(paths, (~is_exact).tolist())), dict[str, str]()
         for folder, names in others.items():
             found |= self._in(start, folder, names)
         respelt = {path: own for path, own in found.items() if folded(path) == folded(own)}
         for is_absolute in {_is_absolute(folder) for folder in others}:
             # If some paths of a kind are there, the others are missing, and must not be found elsewhere.
-            present = chain(found.values(), filter(there.__contains__, paths))
+            present = chain(found.values(), compress(paths, is_exact.tolist()))
             if is_absolute not in map(_is_absolute, present):
                 found |= self._by_tails(
                     {key: each for key, each in others.items() if _is_absolute(key) == is_absolute}
@@ -91,15 +94,13 @@ class ImageFinder:
             )
         return best[0]
 
-    def _images_beside(self, start: Path, paths: list[str]) -> set[str]:
-        """All in the paths' folders, as those are written: a listing is far faster than asking for each."""
+    def _are_exact(self, start: Path, paths: list[str]) -> np.ndarray:
+        """Which are there as they are written. A listing is far faster than asking for each file."""
+        if not all(map(has_image_suffix, sample_of(paths))):  # an id may be a folder's name too
+            return np.zeros(len(paths), bool)
         folders = {path[: path.rfind("/") + 1] for path in paths}
-        return {
-            folder + name
-            for folder in folders
-            for name in self._names_in(start, folder)
-            if has_image_suffix(name)
-        }
+        there = (hash(folder + name) for folder in folders for name in self._names_in(start, folder))
+        return pd.Index(np.fromiter(map(hash, paths), np.int64)).isin(np.fromiter(there, np.int64))
 
     def _is_in(self, start: Path, path: str) -> bool:
         folder, name = folder_and_name(path)
