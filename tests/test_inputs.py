@@ -111,6 +111,12 @@ def test_subsets_are_never_classes(names):
         sides(folder("s", *names), folder("t", "x"))
 
 
+def test_a_numbered_class_may_hold_numbered_folders():
+    assert set(sides(folder("s", "0/1", "0/2", "1/1", "2/1"), folder("t", "x")).sources[0].labels) == set(
+        "012"
+    )
+
+
 def test_masks_and_a_small_folder_of_results_are_left_out():
     source = folder("s", "cat/images", "cat/masks", "dog/images", "dog/masks", "results")
     assert sides(source, folder("t", "x")).sources[0].paths == ["cat/images/x.jpg", "dog/images/x.jpg"]

@@ -430,6 +430,17 @@ def test_among_pixels_the_labels_are_the_one_end_that_numbers_classes():
     assert (found.labels.tolist(), found.features.tolist()) == (CODES, pixels.tolist())
 
 
+def test_a_sparse_feature_is_not_the_labels():
+    values = np.c_[np.random.default_rng(0).random((400, 3)), np.eye(400)[1] / 2]
+    np.savetxt("a.csv", values, delimiter=",")
+    np.testing.assert_allclose(read_inputs("a.csv")[0].features, values, atol=1e-6)
+
+
+def test_a_label_of_0_and_1_is_not_one_hot_with_other_flags():
+    write("a.csv", "path,label,blurred,copied", "{path},{hot[0]},{hot[1]},0")
+    assert read_source("a.csv")[1] == ["1"] * 6 + ["0"] * 12
+
+
 def test_among_counts_the_labels_must_be_pointed_out():
     counts = np.random.default_rng(0).integers(0, 4, (18, 20))
     np.savetxt("a.csv", np.c_[NUMBERS, counts], "%d", ",")

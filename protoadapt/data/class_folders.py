@@ -75,9 +75,8 @@ def _choose(
 
     def is_stray(name: str) -> bool:
         is_small = name.lower() in SMALL_STRAYS and 2 * size[name] <= median_high(size.values())
-        is_a_copy = (
-            len(below) > 2 and len(inner[name]) >= len(below) - 1 and below.keys() - inner[name] <= {name}
-        )
+        holds_the_others = len(inner[name]) >= len(below) - 1 > 1 and below.keys() - inner[name] <= {name}
+        is_a_copy = holds_the_others and not name.isdecimal()  # numbered classes may hold numbered sessions
         return name.lower() in STRAYS or is_small or is_a_copy
 
     names = list(filterfalse(is_stray, below)) or list(below)

@@ -115,7 +115,10 @@ class Column:
     @property
     def groups_rows(self) -> bool:
         """Fractions, a constant and what hardly repeats do not."""
-        return not self.has_fractions and len(self.coded[1]) > 1 and self.repeats
+        if self.has_fractions or len(self.coded[1]) < 2 or not self.repeats:
+            return False
+        # The sample may hold only the zeros of a sparse feature.
+        return not (self.is_numeric and any(number_in(text) % 1 > 0 for text in self.coded[1]))
 
     @property
     def could_name_rows(self) -> bool:

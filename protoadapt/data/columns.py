@@ -146,10 +146,10 @@ class Columns:
         """Columns of 0 and 1, with one 1 in most rows and never two. A class may have any heading."""
         bits = [each for each in self.all[self._has_row_index :] if each.is_bits and not each.is_blank]
         bits = [each for each in bits if each.key not in SUBSET_NAMES or len(bits) > 3]
-        if len(bits) < 2 or (len(bits) == 2 and self._headed(LABEL_HEADINGS, bits)):
+        if len(bits) < 2 or (ones := np.sum([each.bits() for each in bits], axis=0)).max() != 1:
             return []
-        ones = np.sum([each.bits() for each in bits], axis=0)
-        return bits if ones.max() == 1 and ones.mean() > 0.5 else []
+        is_flag_among_flags = self._headed(LABEL_HEADINGS, bits) and (len(bits) == 2 or not ones.all())
+        return bits if ones.mean() > 0.5 and not is_flag_among_flags else []
 
     def _could_be_labels(self, columns: list[Column]) -> list[Column]:
         columns = [each for each in columns if each.key not in SUBSET_NAMES]
