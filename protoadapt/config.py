@@ -14,7 +14,7 @@ from pydantic_core import PydanticCustomError
 
 from protoadapt.benchmark import TABLE_FORMATS
 from protoadapt.benchmark.studies import STUDIES
-from protoadapt.data import SideOptions
+from protoadapt.data import ReadOptions
 from protoadapt.data.catalogue import Dataset, catalogue
 from protoadapt.data.descriptions import GivenClasses
 from protoadapt.data.inputs import holds_features
@@ -77,8 +77,11 @@ class Reading(Block):
     flip: bool = True
     skip_unreadable: bool = False
 
-    def reading(self) -> SideOptions:
-        return SideOptions(**{name: getattr(self, name) for name in SideOptions._fields})
+    def of_target(self) -> ReadOptions:
+        return ReadOptions(self.root, self.path_column, self.label_column, self.target_part, self.score)
+
+    def of_source(self) -> ReadOptions:
+        return self.of_target()._replace(part=self.source_part, is_source=True)
 
 
 class Options(Features, Compute, Reading):
@@ -262,10 +265,7 @@ class Params(Block):
         if not (own := self.own.get(name)):
             return Options(**values, **dict(self.compute), flip=catalogue()[name].flip)
         own = own.model_copy(update={"root": own.root and project_path(own.root)})
-        if all(
-            holds_features(project_path(path), own.reading().of_target())
-            for path in [*own.source, own.target]
-        ):
+        if all(holds_features(project_path(path), own.of_target()) for path in [*own.source, own.target]):
             values = {"view_pairs": self.features.view_pairs}
         values |= own.model_dump(exclude={"source", "target", "classes", "answers"})
         return Options(**values, **dict(self.compute), keep_fit=True)

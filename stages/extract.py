@@ -25,7 +25,7 @@ def table_of(params: Params, name: str, with_views: bool) -> Samples:
     if name not in params.own:
         table = obtain(params.dataset(name))
         return table if table.has_features else embed([[table]], options, view_pairs)[0]
-    given = read_own(*params.own[name].inputs(), options.reading())
+    given = read_own(*params.own[name].inputs(), options.of_source(), options.of_target())
     sides = [side.take(side.readable_rows()) for side in embed_own(given, options, view_pairs)]
     domains = ["source", "target"] if given.sources else ["target"]
     return replace(Samples.joined(sides), domains=np.repeat(domains, list(map(len, sides))))

@@ -26,7 +26,7 @@ def main(params: Params, kind: str, name: str) -> None:
         from protoadapt.data.sides import read_own
 
         options = params.options(name)
-        given = read_own(*params.own[name].inputs(), options.reading())
+        given = read_own(*params.own[name].inputs(), options.of_source(), options.of_target())
         inputs = [part.manifest() for part in given.sources + given.targets]
         found = {"inputs": inputs, "classes": given.classes, "descriptions": given.descriptions}
         if answers := params.own[name].answers:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from protoadapt.data import SideOptions, folders
+from protoadapt.data import ReadOptions, folders
 from protoadapt.data import sides as sides_module
 from protoadapt.data.class_names import loose_name
 from protoadapt.data.sides import read_sides
@@ -30,7 +30,7 @@ def folder(name, *classes):
 
 
 def sides(*paths, **options):
-    sources, (target,), _ = read_sides(paths[:-1], paths[-1], SideOptions(**options))
+    sources, (target,), _ = read_sides(paths[:-1], paths[-1], of_target=ReadOptions(**options))
     return SimpleNamespace(sources=list(map(as_lists, sources)), target=as_lists(target))
 
 

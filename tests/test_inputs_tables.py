@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from protoadapt.data import ReadOptions, SideOptions, folders
+from protoadapt.data import ReadOptions, folders
 from protoadapt.data.inputs import read_inputs
 from protoadapt.data.sides import read_sides
 from protoadapt.errors import InputError
@@ -378,7 +378,9 @@ def test_one_table_on_both_sides_is_cut_by_its_subsets():
     write("a.csv", "path,label,domain", "{path},{label},{site}")
     with pytest.raises(InputError, match=r"both source and target.*s0: 9, s1: 9.*--source-part"):
         read_sides("a.csv", "a.csv")
-    (source,), (target,), _ = read_sides("a.csv", "a.csv", SideOptions(source_part="s1", target_part="s0"))
+    (source,), (target,), _ = read_sides(
+        "a.csv", "a.csv", ReadOptions(part="s1", is_source=True), ReadOptions(part="s0")
+    )
     assert (source.paths.tolist(), target.paths.tolist()) == (FILES[1::2], FILES[::2])
 
 

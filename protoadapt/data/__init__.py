@@ -22,26 +22,10 @@ class ReadOptions(NamedTuple):
     path_column: str | None = None
     label_column: str | None = None
     part: str | None = None  # subsets or domains of a table, or arrays of a feature file
+    score: bool = True  # a target's labels
     is_source: bool = False
     is_whole: bool = False  # its parts are chosen later
     on_both_sides: str = ""  # a file that was given as the source and as the target
-
-
-class SideOptions(NamedTuple):
-    """How to read the two sides."""
-
-    root: Path | None = None
-    path_column: str | None = None
-    label_column: str | None = None
-    source_part: str | None = None
-    target_part: str | None = None
-    score: bool = True
-
-    def of_source(self) -> ReadOptions:
-        return ReadOptions(self.root, self.path_column, self.label_column, self.source_part, is_source=True)
-
-    def of_target(self) -> ReadOptions:
-        return ReadOptions(self.root, self.path_column, self.label_column, self.target_part)
 
 
 @dataclass(frozen=True)

@@ -115,9 +115,9 @@ def _split(given: Numbered, of_folder: dict[str, str], coarse: set[str]) -> Numb
     folder_of = {parent: _folder(parent, given.level) for parent in set(parents)}
     pairs = zip(given.rows.labels.tolist(), map(folder_of.__getitem__, parents), strict=True)
     rows = replace(given.rows, labels=np.array([new.get(pair, pair[0]) for pair in pairs]))
-    own = {label: [name] for (_, name), label in new.items()}
     kept = {label: each for label, each in given.folders.items() if (label, *each[:1]) not in new}
-    return Numbered(rows, {label: (kept | own).get(label, []) for label in rows.label_counts if label})
+    kept |= {label: [name] for (_, name), label in new.items()}
+    return Numbered(rows, {label: kept.get(label, []) for label in rows.label_counts if label})
 
 
 def _parents(found: Samples) -> list[str]:

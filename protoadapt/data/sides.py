@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from protoadapt.data import Samples, SideOptions
+from protoadapt.data import ReadOptions, Samples
 from protoadapt.data.class_names import Names, is_no_label, lookalikes, loose_name, marks_among
 from protoadapt.data.column import FEWEST_TO_REPEAT
 from protoadapt.data.descriptions import (
@@ -38,7 +38,11 @@ class OwnInputs(NamedTuple):
 
 
 def read_own(
-    source: Given | None, target: Given, classes: GivenClasses | None, how: SideOptions
+    source: Given | None,
+    target: Given,
+    classes: GivenClasses | None,
+    of_source: ReadOptions,
+    of_target: ReadOptions,
 ) -> OwnInputs:
     """`classes` describes those of the source, or stands in for it."""
     if source is None and classes is None:
@@ -48,25 +52,28 @@ def read_own(
         )
     where, described = read_classes(() if classes is None else classes)
     if source is not None:
-        sources, targets, names = read_sides(source, target, how)
+        sources, targets, names = read_sides(source, target, of_source, of_target)
         described = of_source_classes(where, described, names)
     else:
         sources, names = [], {name: name for name in described}
         _require_few(where, names)
         _require_unreserved(where, names)
         require_distinct_words(where, described)
-        targets = [in_source_names(part, names, how.score) for part in read_inputs(target, how.of_target())]
+        targets = [in_source_names(part, names, of_target.score) for part in read_inputs(target, of_target)]
     return OwnInputs(sources, targets, names, {label: text for label, text in described.items() if text})
 
 
 def read_sides(
-    source: Given, target: Given, how: SideOptions = SideOptions()
+    source: Given,
+    target: Given,
+    of_source: ReadOptions = ReadOptions(is_source=True),
+    of_target: ReadOptions = ReadOptions(),
 ) -> tuple[list[Samples], list[Samples], Names]:
     """The sources, whose rows are all labelled; the targets, whose labels are kept only to score; and the
     classes, each spelt as in the first source that has it."""
     both = "".join(sorted(_files_among(source) & _files_among(target))[:1])
-    sources = read_inputs(source, how.of_source()._replace(on_both_sides=both))
-    targets = read_inputs(target, how.of_target()._replace(on_both_sides=both))
+    sources = read_inputs(source, of_source._replace(on_both_sides=both))
+    targets = read_inputs(target, of_target._replace(on_both_sides=both))
     for inner in (Path(part.name) for part in targets if Path(part.name).is_dir()):
         if outer := [part.name for part in sources if Path(part.name).resolve() in inner.resolve().parents]:
             raise InputError(f"the target {inner} is inside the source {outer[0]}, which would learn from it")
@@ -75,7 +82,7 @@ def read_sides(
     sources = [_add_source(_labelled(part, classes), classes, pooled) for part in sources]
     if len(classes) < 2:
         raise InputError(f"{sources[0].name} has one class, {min(classes)!r}; a source needs at least two")
-    return sources, [in_source_names(part, classes, how.score, pooled) for part in targets], classes
+    return sources, [in_source_names(part, classes, of_target.score, pooled) for part in targets], classes
 
 
 def in_source_names(target: Samples, classes: Names, score: bool, pooled: Mapping[str, str] = {}) -> Samples:
@@ -175,8 +182,8 @@ def _known_and_new(
 
 def _with_near_spellings(lacking: list[str], classes: Names, matches: dict[str, str]) -> list[str]:
     """Those that may be a slip come first. A class that the target also has is less likely to be meant."""
-    matched = set(matches.values())
-    absent = {loose_name(name): name for label, name in classes.items() if label not in matched}
+    present = set(matches.values())
+    absent = {loose_name(name): name for label, name in classes.items() if label not in present}
     every, slips = {loose_name(name): name for name in classes.values()}, {}
     for name in lacking[: MAX_COMPARISONS // len(classes)]:
         near = get_close_matches(loose_name(name), absent, 1, 0.7) or get_close_matches(

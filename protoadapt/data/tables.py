@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -85,10 +86,10 @@ def _parsed(
         )
 
     try:
-        try:
-            table = parse(fractions)
-        except ValueError:  # perhaps a word among the numbers, which matters only if they are features
-            table = parse([])
+        table = None
+        with suppress(ValueError):  # perhaps a word among the numbers, which matters only in features
+            table = parse(fractions) if fractions else None
+        table = parse([]) if table is None else table
     except ValueError as error:
         if found := re.search(r"fields in line (\d+)", str(error)):
             raise InputError(f"{path}, line {int(found[1]) + body[0].number - 1} {TOO_MANY_CELLS}") from error

@@ -21,7 +21,7 @@ from protoadapt.features.framing import framing_of
 from protoadapt.features.hub import files_stamp
 from protoadapt.features.texts import TextEmbedder
 from protoadapt.hashing import file_hash, fingerprint
-from protoadapt.messages import counted, note, progress
+from protoadapt.messages import counted, note, option, progress
 from protoadapt.parallel import Workers
 from protoadapt.storage import read_or_empty, store_folder, write_json
 
@@ -189,7 +189,7 @@ def require_readable(*parts: Samples, skip: bool = False) -> None:
     if not skip:
         raise InputError(
             f"{problem}. The others' features are cached, so a rerun is quick. Mend or remove these, or pass "
-            f"--skip-unreadable (in Python and params.yaml, skip_unreadable):{''.join(lines)}"
+            f"{option('skip_unreadable')}:{''.join(lines)}"
         )
     note(f"{problem}, and so went unused:{''.join(lines)}")
 

@@ -87,7 +87,7 @@ def adapt(
     if source is None and classes is not None:
         _check_names_alone(how)
     with collected_notes() as notes:
-        given = read_own(source, target, classes, chosen.reading())
+        given = read_own(source, target, classes, chosen.of_source(), chosen.of_target())
         entries = [] if answers is None else read_answers(answers)
         if finetune:
             require_images(*given.sources, *given.targets)
@@ -121,7 +121,7 @@ def extract(images: Given, *, backbone: AnyBackbone = None, **options: Any) -> n
 
 
 def extracted(images: Given, options: Options) -> Samples:
-    parts = read_inputs(images, options.reading().of_target())
+    parts = read_inputs(images, options.of_target())
     if tables := [part.name for part in parts if part.has_features]:
         raise InputError(f"{tables[0]} holds features already; give it to adapt or predict as it is")
     return embed([parts], options, options.view_pairs)[0]

@@ -44,7 +44,7 @@ class Model:
         self, given: Given, options: Options, unscored: Collection[str] = (), tolerant: bool = False
     ) -> pd.DataFrame:
         """The images whose `places` are `unscored` lose their labels. For `tolerant`, see `embed`."""
-        parts = read_inputs(given, options.reading().of_target())
+        parts = read_inputs(given, options.of_target())
         parts = [in_source_names(part, self.classes, options.score) for part in parts]
         backbone = self.module if options.backbone is None else options.backbone
         options = options.model_copy(

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from protoadapt.data.answers import ANSWERED
-from protoadapt.data.folders import IMAGE_SUFFIXES
+from protoadapt.data.folders import has_image_suffix
 from protoadapt.errors import InputError
 from protoadapt.features.decode import AnyImage
 from protoadapt.messages import announce, counted, hint, note, progress, some
@@ -111,7 +111,7 @@ def _write_images(
 ) -> pd.DataFrame:
     """Each one's `path`, `checksum`, and whether it was `converted`."""
     names = [PureWindowsPath(path).name for path in originals]  # which knows both separators
-    own_suffixes = [name[name.rfind(".") :] * name.lower().endswith(IMAGE_SUFFIXES) for name in names]
+    own_suffixes = [name[name.rfind(".") :] * has_image_suffix(name) for name in names]
     stems = pd.Series(list(map(str.removesuffix, names, own_suffixes, strict=True)), dtype=object)
     stems = stems.groupby(folders).transform(lambda each: distinct_names(each.tolist()))
     for folder in set(folders):
