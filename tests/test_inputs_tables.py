@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from PIL import Image
 
 from protoadapt.data import ReadOptions, folders
 from protoadapt.data.inputs import read_inputs
@@ -326,6 +327,11 @@ def test_a_data_frame_goes_by_the_same_rule(save):
         {"id": [Path(file).stem for file in FILES], "kind": pd.Categorical(LABELS), "w": 0.5}
     )
     assert read_source(save(table), root=Path("train")) == (FILES, LABELS)
+
+
+def test_a_data_frame_may_mix_paths_and_images():
+    images = [FILES[0], Image.new("RGB", (2, 2))]
+    assert read_input(pd.DataFrame({"image": images})).images == images
 
 
 @pytest.mark.parametrize("folder", ["train", "."])

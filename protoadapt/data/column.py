@@ -69,10 +69,8 @@ class Column:
 
     @property
     def has_pixels(self) -> bool:
-        first = self.sampled[0]
-        return isinstance(first, Image.Image) or (
-            isinstance(first, bytes) and self.key in PATH_HEADINGS + ID_HEADINGS
-        )
+        kinds = (Image.Image, bytes) if self.key in PATH_HEADINGS + ID_HEADINGS else Image.Image
+        return any(isinstance(cell, kinds) for cell in self.sampled)
 
     @cached_property
     def has_suffixes(self) -> bool:
