@@ -8,11 +8,11 @@ IN_VENV := PATH="$(VENV)/bin:$$PATH"
 
 run: install .git
 	$(IN_VENV) dvc repro
-	@$(IN_VENV) python -m stages.evaluate show
+	@$(IN_VENV) python -m protoadapt.stages.evaluate show
 
 # DATASETS="office31 imageclef" limits it to those; VISDA=1 adds VisDA, which is large.
 tables: install .git
-	$(IN_VENV) python -m stages.make_tables $(DATASETS) $(if $(VISDA),+visda)
+	$(IN_VENV) python -m protoadapt.stages.make_tables $(DATASETS) $(if $(VISDA),+visda)
 
 # Two processes of one thread each. PYTEST_ADDOPTS='-m "not slow"' leaves out DVC, Ray and the real data.
 test: install

@@ -2,8 +2,8 @@
 # The costly stages list just that, so that other edits do not rerun them.
 stages:
   check:
-    cmd: python -m stages.check
-    deps: [stages, protoadapt]
+    cmd: python -m protoadapt.stages.check
+    deps: [protoadapt]
     params:
       - params.yaml:
     outs: [data/params/views.json, data/params/baselines.json]
@@ -11,7 +11,7 @@ stages:
   fingerprint:  # exists only for local weights files
     foreach: ${weights}
     do:
-      cmd: python -m stages.manifest weights ${key}
+      cmd: python -m protoadapt.stages.manifest weights ${key}
       always_changed: true
       outs:
         - data/own/weights-${key}.json
@@ -19,7 +19,7 @@ stages:
   watch:  # exists only for your own data
     foreach: ${own}
     do:
-      cmd: python -m stages.manifest data ${key}
+      cmd: python -m protoadapt.stages.manifest data ${key}
       always_changed: true
       outs:
         - data/own/data-${key}.json
@@ -27,9 +27,9 @@ stages:
   download:
     foreach: ${datasets}
     do:
-      cmd: python -m stages.manifest download ${item}
-      deps: [data/own, stages/manifest.py,
-        stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
+      cmd: python -m protoadapt.stages.manifest download ${item}
+      deps: [data/own, protoadapt/stages/manifest.py,
+        protoadapt/stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
         protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
         protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
         protoadapt/features/__init__.py, protoadapt/methods/__init__.py]
@@ -40,9 +40,9 @@ stages:
   extract:
     foreach: ${datasets}
     do:
-      cmd: python -m stages.extract ${item}
-      deps: ["data/manifests/${item}.json", data/own, data/params/views.json, stages/extract.py,
-        stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
+      cmd: python -m protoadapt.stages.extract ${item}
+      deps: ["data/manifests/${item}.json", data/own, data/params/views.json, protoadapt/stages/extract.py,
+        protoadapt/stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
         protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
         protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
         protoadapt/features, protoadapt/methods/__init__.py, protoadapt/hardware.py,
@@ -54,10 +54,10 @@ stages:
   mncp:  # with NN and NCP
     matrix:
       dataset: ${datasets}
-    cmd: python -m stages.adapt mncp ${item.dataset}
+    cmd: python -m protoadapt.stages.adapt mncp ${item.dataset}
     deps: &of_a_method ["data/features/${item.dataset}.npz", "data/manifests/${item.dataset}.json",
-      stages/adapt.py, stages/extract.py,
-      stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
+      protoadapt/stages/adapt.py, protoadapt/stages/extract.py,
+      protoadapt/stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
       protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
       protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
       protoadapt/features, protoadapt/methods, protoadapt/hardware.py, protoadapt/fit.py, protoadapt/finetune.py,
@@ -70,7 +70,7 @@ stages:
   cpr:
     matrix:
       dataset: ${datasets}
-    cmd: python -m stages.adapt cpr ${item.dataset}
+    cmd: python -m protoadapt.stages.adapt cpr ${item.dataset}
     deps: *of_a_method
     params: [methods, settings, splits, seeds, cpr, finetune, own]
     outs:
@@ -79,10 +79,10 @@ stages:
   baselines:  # every method that has no other stage
     matrix:
       dataset: ${datasets}
-    cmd: python -m stages.adapt baselines ${item.dataset}
+    cmd: python -m protoadapt.stages.adapt baselines ${item.dataset}
     deps: &of_any_method ["data/features/${item.dataset}.npz", "data/manifests/${item.dataset}.json",
-      data/params/baselines.json, stages/adapt.py, stages/extract.py,
-      stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
+      data/params/baselines.json, protoadapt/stages/adapt.py, protoadapt/stages/extract.py,
+      protoadapt/stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
       protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
       protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
       protoadapt/features, protoadapt/methods, protoadapt/hardware.py, protoadapt/fit.py, protoadapt/finetune.py,
@@ -95,7 +95,7 @@ stages:
   consensus:
     matrix:
       dataset: ${datasets}
-    cmd: python -m stages.adapt consensus ${item.dataset}
+    cmd: python -m protoadapt.stages.adapt consensus ${item.dataset}
     deps: *of_a_method
     params: [methods, settings, splits, seeds, consensus]
     outs:
@@ -105,15 +105,15 @@ stages:
     matrix:
       study: ${studies}
       dataset: ${datasets}
-    cmd: python -m stages.adapt study-${item.study} ${item.dataset}
+    cmd: python -m protoadapt.stages.adapt study-${item.study} ${item.dataset}
     deps: *of_any_method
     params: [methods, splits, seeds, sweeps, k, iterations, cpr, finetune, consensus, own]
     outs:
       - data/results/${item.dataset}/study-${item.study}.json
 
   evaluate:
-    cmd: python -m stages.evaluate
-    deps: [data/results, stages, protoadapt]
+    cmd: python -m protoadapt.stages.evaluate
+    deps: [data/results, protoadapt]
     params: [datasets, settings, methods]
     metrics:
       - metrics/summary.json: {cache: false}
@@ -124,8 +124,8 @@ stages:
   predictions:  # exists only for your own data
     foreach: ${own}
     do:
-      cmd: python -m stages.predictions ${key}
-      deps: [data/own, data/results, stages, protoadapt]
+      cmd: python -m protoadapt.stages.predictions ${key}
+      deps: [data/own, data/results, protoadapt]
       params: [datasets, own]
       outs:
         - data/predictions/${key}
@@ -133,14 +133,14 @@ stages:
   tables:  # none by default
     foreach: ${tables}
     do:
-      cmd: python -m stages.tables ${item}
-      deps: [data/results, data/published, stages, protoadapt]
+      cmd: python -m protoadapt.stages.tabulate ${item}
+      deps: [data/results, data/published, protoadapt]
       params: [datasets, settings, methods, studies, splits]
       outs:
         - metrics/tables/${item}
 
   track:
-    cmd: python -m stages.track
+    cmd: python -m protoadapt.stages.track
     deps: [metrics]
     always_changed: true
 

@@ -69,5 +69,5 @@ def source_file(module: str) -> Path | None:
     """None for what is no module of the project."""
     path = ROOT.joinpath(*module.split("."))
     files = (path / "__init__.py", path.with_suffix(".py"))
-    is_ours = module.partition(".")[0] in (__package__, "stages") and module == module.lower()
+    is_ours = module.partition(".")[0] == __package__ and module == module.lower()
     return next(filter(Path.is_file, files), None) if is_ours else None

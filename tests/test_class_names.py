@@ -20,7 +20,7 @@ from protoadapt.features.words import prompt, word_vectors
 from protoadapt.methods.consensus import Consensus
 from protoadapt.run import RESULT_FILES
 from protoadapt.run.summary import diagnose
-from stages import extract
+from protoadapt.stages import extract
 from tests.support import blobs, python, read_rows, write_blobs, write_classes, write_hugging_face_model
 from tests.test_stages import declare, run_methods, run_stages
 

@@ -14,9 +14,7 @@ import yaml
 from protoadapt.hashing import imported_modules, reachable_modules, source_file
 from tests.support import CHECKOUT, python
 
-FILES = [
-    file.relative_to(CHECKOUT) for top in ("protoadapt", "stages") for file in (CHECKOUT / top).rglob("*.py")
-]
+FILES = [file.relative_to(CHECKOUT) for file in (CHECKOUT / "protoadapt").rglob("*.py")]
 MODULES = [".".join(file.with_suffix("").parts).removesuffix(".__init__") for file in FILES]
 STAGES = {
     name: each.get("do", each)
@@ -29,7 +27,9 @@ def test_imports_make_no_circle():
         TopologicalSorter({module: set(imported_modules(module)) for module in MODULES}).static_order()
     )
     assert (
-        order.index("protoadapt.fit") < order.index("protoadapt.run.api") < order.index("stages.predictions")
+        order.index("protoadapt.fit")
+        < order.index("protoadapt.run.api")
+        < order.index("protoadapt.stages.predictions")
     )
 
 
@@ -47,7 +47,7 @@ def test_data_flows_one_way(package, above):
 
 
 def test_no_two_things_have_one_name():
-    names = Counter(file.name for file in FILES if file.stem != "__init__" and file.parts[0] == "protoadapt")
+    names = Counter(file.name for file in FILES if file.stem != "__init__")
     for file in FILES:
         body = ast.parse((CHECKOUT / file).read_bytes()).body
         names.update(node.name for node in body if isinstance(node, ast.ClassDef | ast.FunctionDef))

@@ -6,8 +6,8 @@ import yaml
 from protoadapt.config import load_params
 from protoadapt.errors import InputError
 from protoadapt.methods import METHODS, estimator_class
+from protoadapt.stages import VIEWS_FILE, check
 from protoadapt.storage import read_json
-from stages import VIEWS_FILE, check
 
 
 @pytest.fixture

@@ -127,7 +127,7 @@ def test_make_tables_says_what_it_could_not_get(clone):
         splits={"digits": {"open": {"shared": 2, "target_only": 1}}},
     )
     clone.commit()
-    output = clone.run("python -m stages.make_tables digits imageclef")
+    output = clone.run("python -m protoadapt.stages.make_tables digits imageclef")
     assert "imageclef-c-resnet50-noft.mat in" in output
     assert clone.run("git status --porcelain") == ""
     assert (

@@ -22,8 +22,18 @@ from protoadapt.methods.cpr import frozen
 from protoadapt.methods.cpr.finetuned import FineTuning
 from protoadapt.methods.cpr.training import Trainer
 from protoadapt.run import RUN_FILES
+from protoadapt.stages import (
+    adapt,
+    check,
+    evaluate,
+    extract,
+    features_file,
+    manifest,
+    predictions,
+    tabulate,
+    track,
+)
 from protoadapt.tracking import tracker
-from stages import adapt, check, evaluate, extract, features_file, manifest, predictions, tables, track
 from tests.support import (
     BACKBONE,
     CHECKOUT,
@@ -311,7 +321,7 @@ def test_times_are_made_again_and_a_table_names_a_changed_param(imageclef, store
     params = declare(**imageclef, k=3)
     run_methods(params, "imageclef")
     shutil.rmtree(store / deleted)
-    tables.main(params, "csv")
+    tabulate.main(params, "csv")
     (row,) = (
         row
         for row in read_rows("metrics/tables/csv/mncp_table4_imageclef.csv")

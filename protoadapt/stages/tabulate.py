@@ -5,9 +5,9 @@ from pathlib import Path
 from protoadapt.benchmark.formats import write_tables
 from protoadapt.benchmark.paper_tables import all_tables, is_timed
 from protoadapt.config import Params
+from protoadapt.stages import method_results, run_stage, study_results
+from protoadapt.stages.adapt import open_grid
 from protoadapt.storage import atomic_path
-from stages import method_results, run_stage, study_results
-from stages.adapt import open_grid
 
 
 def main(params: Params, form: str) -> None:

@@ -7,9 +7,9 @@ from protoadapt.data.tasks import Split
 from protoadapt.run.api import adapt
 from protoadapt.run.prediction_table import as_csv
 from protoadapt.scores import agreement
+from protoadapt.stages import method_results, run_stage
+from protoadapt.stages.adapt import open_grid
 from protoadapt.storage import project_path, write_file
-from stages import method_results, run_stage
-from stages.adapt import open_grid
 
 
 def main(params: Params, name: str) -> None:

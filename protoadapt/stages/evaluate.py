@@ -4,8 +4,8 @@ from pathlib import Path
 
 from protoadapt.benchmark import Result
 from protoadapt.config import Params
+from protoadapt.stages import method_results, run_stage
 from protoadapt.storage import write_csv, write_json
-from stages import method_results, run_stage
 
 MEASURES = ("score", "known", "unknown", "unknown_share", "class_balance", "seed_agreement")
 

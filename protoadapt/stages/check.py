@@ -7,8 +7,8 @@ from protoadapt.config import Params
 from protoadapt.data.tasks import CLOSED_SETTINGS
 from protoadapt.errors import InputError
 from protoadapt.methods import METHODS
+from protoadapt.stages import VIEWS_FILE, run_stage, stage_of
 from protoadapt.storage import write_json
-from stages import VIEWS_FILE, run_stage, stage_of
 
 
 def main(params: Params) -> None:

@@ -12,8 +12,8 @@ from protoadapt.config import Params
 from protoadapt.data.feature_files import read_features
 from protoadapt.data.tasks import CLOSED_SETTINGS, names_task, own_task
 from protoadapt.methods import Method
+from protoadapt.stages import features_file, manifest_file, results_file, run_stage, stage_of
 from protoadapt.storage import read_json
-from stages import features_file, manifest_file, results_file, run_stage, stage_of
 
 if TYPE_CHECKING:
     from protoadapt.benchmark.grid import Grid
@@ -30,7 +30,7 @@ def open_grid(params: Params, name: str, methods: list[Method]) -> Grid:
     from protoadapt.benchmark.grid import Grid
     from protoadapt.data.answers import Answer, labels_by_row
     from protoadapt.run.embed import embed_names
-    from stages.extract import table_of
+    from protoadapt.stages.extract import table_of
 
     table, options = read_features(features_file(name)), params.options(name)
     if any(method.tuning for method in methods):

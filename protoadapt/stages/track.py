@@ -5,8 +5,8 @@ from pathlib import Path
 from protoadapt.benchmark.mlflow_runs import log_result
 from protoadapt.config import Params
 from protoadapt.hashing import file_hash, fingerprint
+from protoadapt.stages import method_results, run_stage, study_results
 from protoadapt.tracking import tracker
-from stages import method_results, run_stage, study_results
 
 
 def main(params: Params) -> None:

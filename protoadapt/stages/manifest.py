@@ -9,8 +9,8 @@ from typing import Any
 from protoadapt.config import Params
 from protoadapt.data.public_sets import obtain
 from protoadapt.hashing import file_hash
+from protoadapt.stages import manifest_file, run_stage
 from protoadapt.storage import project_path, read_json, write_json
-from stages import manifest_file, run_stage
 
 
 def main(params: Params, kind: str, name: str) -> None:

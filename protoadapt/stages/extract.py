@@ -10,8 +10,8 @@ from protoadapt.data.feature_files import write_features
 from protoadapt.data.public_sets import obtain
 from protoadapt.data.sides import read_own
 from protoadapt.run.embed import embed, embed_own
+from protoadapt.stages import VIEWS_FILE, features_file, run_stage
 from protoadapt.storage import read_json
-from stages import VIEWS_FILE, features_file, run_stage
 
 
 def main(params: Params, name: str) -> None:

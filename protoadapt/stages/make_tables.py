@@ -15,8 +15,8 @@ from protoadapt.data.public_sets import find_obtainable
 from protoadapt.data.tasks import SETTINGS
 from protoadapt.errors import InputError
 from protoadapt.methods import METHODS
+from protoadapt.stages import run_stage
 from protoadapt.storage import atomic_path
-from stages import run_stage
 
 OUTPUT = Path("metrics/tables")
 
