@@ -12,7 +12,7 @@ run: install .git
 
 # DATASETS="office31 imageclef" limits it to those; VISDA=1 adds VisDA, which is large.
 tables: install .git
-	$(IN_VENV) python -m protoadapt.stages.make_tables $(DATASETS) $(if $(VISDA),+visda)
+	$(IN_VENV) python -m protoadapt tables $(DATASETS) $(if $(VISDA),--visda)
 
 # Two processes of one thread each. PYTEST_ADDOPTS='-m "not slow"' leaves out DVC, Ray and the real data.
 test: install
@@ -29,11 +29,8 @@ lint: install
 	$(IN_VENV) ruff format --check .
 	$(IN_VENV) mypy
 
-# MLflow's front page is about language models, so point past it.
 ui: install
-	@echo 'The runs are at http://127.0.0.1:5000/#/experiments/1/runs?workflowType=machine_learning'
-	$(IN_VENV) MLFLOW_DISABLE_TELEMETRY=true MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false \
-		mlflow ui --workers 1 --backend-store-uri sqlite:///mlflow.db
+	$(IN_VENV) python -m protoadapt ui
 
 install: .venv/.installed
 

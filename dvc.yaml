@@ -1,9 +1,14 @@
-# A stage depends on all the code that it imports, which tests/test_layout.py checks.
-# The costly stages list just that, so that other edits do not rerun them.
+# The same file serves the checkout and every project that `protoadapt init` makes.
+# The code may be installed anywhere, so a stage depends on a hash of what it imports, which `survey` writes.
 stages:
+  survey:
+    cmd: python -m protoadapt.stages.survey
+    always_changed: true
+    outs: [data/survey]
+
   check:
     cmd: python -m protoadapt.stages.check
-    deps: [protoadapt]
+    deps: [data/survey/all.json]
     params:
       - params.yaml:
     outs: [data/params/views.json, data/params/baselines.json]
@@ -28,11 +33,7 @@ stages:
     foreach: ${datasets}
     do:
       cmd: python -m protoadapt.stages.manifest download ${item}
-      deps: [data/own, protoadapt/stages/manifest.py,
-        protoadapt/stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
-        protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
-        protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
-        protoadapt/features/__init__.py, protoadapt/methods/__init__.py]
+      deps: [data/own, data/survey/benchmarks.json, data/survey/download.json]
       params: [domains, own]
       outs:
         - data/manifests/${item}.json
@@ -41,29 +42,19 @@ stages:
     foreach: ${datasets}
     do:
       cmd: python -m protoadapt.stages.extract ${item}
-      deps: ["data/manifests/${item}.json", data/own, data/params/views.json, protoadapt/stages/extract.py,
-        protoadapt/stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
-        protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
-        protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
-        protoadapt/features, protoadapt/methods/__init__.py, protoadapt/hardware.py,
-        protoadapt/run/__init__.py, protoadapt/run/embed.py]
+      deps: ["data/manifests/${item}.json", data/own, data/params/views.json, data/survey/extract.json]
       params: [own, backbone, weights, features]
       outs:
         - data/features/${item}.npz
+        - data/backbones/${item}  # of all but the first
 
   mncp:  # with NN and NCP
     matrix:
       dataset: ${datasets}
     cmd: python -m protoadapt.stages.adapt mncp ${item.dataset}
-    deps: &of_a_method ["data/features/${item.dataset}.npz", "data/manifests/${item.dataset}.json",
-      protoadapt/stages/adapt.py, protoadapt/stages/extract.py,
-      protoadapt/stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
-      protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
-      protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
-      protoadapt/features, protoadapt/methods, protoadapt/hardware.py, protoadapt/fit.py, protoadapt/finetune.py,
-      protoadapt/scores.py, protoadapt/tracking.py, protoadapt/benchmark/grid.py, protoadapt/benchmark/mlflow_runs.py,
-      protoadapt/run/__init__.py, protoadapt/run/embed.py]
-    params: [methods, settings, splits, seeds, k, iterations]
+    deps: [&manifest "data/manifests/${item.dataset}.json", &features "data/features/${item.dataset}.npz",
+      &backbones "data/backbones/${item.dataset}", data/survey/mncp.json]
+    params: [methods, settings, splits, seeds, backbone, k, iterations]
     outs:
       - data/results/${item.dataset}/mncp.json
 
@@ -71,24 +62,17 @@ stages:
     matrix:
       dataset: ${datasets}
     cmd: python -m protoadapt.stages.adapt cpr ${item.dataset}
-    deps: *of_a_method
-    params: [methods, settings, splits, seeds, cpr, finetune, own]
+    deps: [*manifest, *features, *backbones, data/survey/cpr.json]
+    params: [methods, settings, splits, seeds, backbone, cpr, finetune, own]
     outs:
       - data/results/${item.dataset}/cpr.json
 
-  baselines:  # every method that has no other stage
+  baselines:  # each of our methods that has no other stage
     matrix:
       dataset: ${datasets}
     cmd: python -m protoadapt.stages.adapt baselines ${item.dataset}
-    deps: &of_any_method ["data/features/${item.dataset}.npz", "data/manifests/${item.dataset}.json",
-      data/params/baselines.json, protoadapt/stages/adapt.py, protoadapt/stages/extract.py,
-      protoadapt/stages/__init__.py, protoadapt/__init__.py, protoadapt/config.py, protoadapt/errors.py,
-      protoadapt/hashing.py, protoadapt/messages.py, protoadapt/parallel.py, protoadapt/storage.py, protoadapt/data,
-      protoadapt/benchmark/__init__.py, protoadapt/benchmark/studies.py,
-      protoadapt/features, protoadapt/methods, protoadapt/hardware.py, protoadapt/fit.py, protoadapt/finetune.py,
-      protoadapt/scores.py, protoadapt/tracking.py, protoadapt/benchmark/grid.py, protoadapt/benchmark/mlflow_runs.py,
-      protoadapt/run/__init__.py, protoadapt/run/embed.py]
-    params: [methods, settings, splits, seeds]
+    deps: [*manifest, *features, *backbones, data/survey/baselines.json, data/params/baselines.json]
+    params: [methods, settings, splits, seeds, backbone]
     outs:
       - data/results/${item.dataset}/baselines.json
 
@@ -96,36 +80,46 @@ stages:
     matrix:
       dataset: ${datasets}
     cmd: python -m protoadapt.stages.adapt consensus ${item.dataset}
-    deps: *of_a_method
-    params: [methods, settings, splits, seeds, consensus]
+    deps: [*manifest, *features, *backbones, data/survey/consensus.json]
+    params: [methods, settings, splits, seeds, backbone, consensus]
     outs:
       - data/results/${item.dataset}/consensus.json
+
+  own_methods:  # each module:Class in methods
+    matrix:
+      dataset: ${datasets}
+    cmd: python -m protoadapt.stages.adapt own_methods ${item.dataset}
+    deps: [*manifest, *features, *backbones, data/survey/own_methods.json]
+    params: [methods, settings, splits, seeds, backbone]
+    outs:
+      - data/results/${item.dataset}/own_methods.json
 
   study:  # none by default
     matrix:
       study: ${studies}
       dataset: ${datasets}
     cmd: python -m protoadapt.stages.adapt study-${item.study} ${item.dataset}
-    deps: *of_any_method
+    deps: [*manifest, *features, data/survey/study.json, data/params/baselines.json]
     params: [methods, splits, seeds, sweeps, k, iterations, cpr, finetune, consensus, own]
     outs:
       - data/results/${item.dataset}/study-${item.study}.json
 
   evaluate:
     cmd: python -m protoadapt.stages.evaluate
-    deps: [data/results, protoadapt]
+    deps: [data/results, data/survey/all.json]
     params: [datasets, settings, methods]
     metrics:
       - metrics/summary.json: {cache: false}
     outs:
       - metrics/tasks.csv: {cache: false}
       - metrics/scores.csv: {cache: false}
+      - metrics/benchmarks
 
   predictions:  # exists only for your own data
     foreach: ${own}
     do:
       cmd: python -m protoadapt.stages.predictions ${key}
-      deps: [data/own, data/results, protoadapt]
+      deps: [data/own, data/results, data/survey/all.json]
       params: [datasets, own]
       outs:
         - data/predictions/${key}
@@ -134,7 +128,7 @@ stages:
     foreach: ${tables}
     do:
       cmd: python -m protoadapt.stages.tabulate ${item}
-      deps: [data/results, data/published, protoadapt]
+      deps: [data/results, data/survey/all.json]
       params: [datasets, settings, methods, studies, splits]
       outs:
         - metrics/tables/${item}

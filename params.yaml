@@ -7,7 +7,8 @@ datasets: [digits]
 # Each data set runs those that it has a class split for.
 settings: [closed, universal]
 # nn, ncp, mncp, jda, capls and spl run in closed and partial;
-# cpr, threshold, ovanet and consensus in every setting.
+# cpr, threshold, ovanet, consensus, uan, cmu, dcc, ros, dance and glc in every setting.
+# Your own is module:Class, with its params in a block of the class's name.
 methods: [nn, ncp, mncp, cpr, spl, threshold, consensus]
 seeds: [0, 1, 2]  # or how many
 
@@ -15,14 +16,19 @@ seeds: [0, 1, 2]  # or how many
 # `classes` describes the source's classes, or stands in for it: {pets: {classes: [cat, dog], target: pets}}
 # `answers` names a file of labels that you know: {shop: {..., answers: run/answers.csv}}
 own: {}
+# Your own benchmark, to name in `datasets`: a folder of domain/class/image, as in {birds: {root: bird_images}},
+# or a folder, list or feature file for each domain: {birds: {domains: {photo: p.txt, drawing: d.npz}}}
+benchmarks: {}
 # Limit a data set to some domains: {office_caltech10_decaf6: [dslr, webcam]}
 domains: {}
 # Add or replace a class split, by names or by counts in alphabetical order:
 # {office31: {open: {shared: 10, target_only: 21}}}
+# With a seed, the counts are of classes drawn at random: {birds: {open: {shared: 5, target_only: 5, seed: 0}}}
 splits: {}
 
 # resnet50, decaf6, dinov2-small, dinov2-base, siglip-base, any timm name,
 # or a Hugging Face model by its name or folder. Published features ignore it.
+# A list compares several: [resnet50, siglip-base]
 backbone: resnet50
 # Local weights in place of the published ones: {resnet50: path/to/model.safetensors}
 weights: {}

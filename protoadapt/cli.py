@@ -262,6 +262,43 @@ def log_command(run: RunFolder) -> None:
     print(f"Logged to MLflow{store} as {model_uri}")
 
 
+@app.command("init")
+def init_command(
+    folder: Annotated[Path, Argument(metavar="DIR", help="The folder for the project, new or not.")],
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace a dvc.yaml that differs.")] = False,
+) -> None:
+    """Make a DVC project that runs the installed package: for benchmarks, methods and the papers' tables.
+
+    \b
+    Example: protoadapt init study && cd study && dvc repro
+    """
+    from protoadapt.project import init_project
+
+    written = init_project(folder, overwrite)
+    print(f"Wrote {', '.join(written)} in {folder}." if written else f"{folder} is up to date.")
+    print("There, with this environment activated, edit params.yaml and run: dvc repro")
+
+
+@app.command("tables")
+def tables_command(
+    datasets: Annotated[list[str] | None, Argument(help="By default, all that can be had but VisDA.")] = None,
+    visda: Annotated[bool, Option("--visda", help="Add VisDA, which is large.")] = False,
+) -> None:
+    """In a project, write both papers' tables to metrics/tables, measured beside published."""
+    from protoadapt.params import load_params
+    from protoadapt.stages.make_tables import make_tables
+
+    make_tables(load_params(), datasets or [], visda)
+
+
+@app.command("ui")
+def ui_command(port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1.")] = 5000) -> None:
+    """Show the runs in this folder's mlflow.db."""
+    from protoadapt.project import serve_runs
+
+    serve_runs(port)
+
+
 def main(arguments: list[str] | None = None) -> None:
     """Always exits."""
     if isinstance(sys.stdout, io.TextIOWrapper):

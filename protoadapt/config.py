@@ -1,41 +1,40 @@
 """One schema for what a user may set, in `params.yaml`, on the command line or as keyword arguments."""
 
 import inspect
+import json
 import os
-import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pydantic
-import yaml
 from pydantic import BaseModel, BeforeValidator, Field, create_model
 from pydantic_core import PydanticCustomError
 
-from protoadapt.benchmark import TABLE_FORMATS
-from protoadapt.benchmark.studies import STUDIES
 from protoadapt.data import ReadOptions
-from protoadapt.data.catalogue import Dataset, catalogue
-from protoadapt.data.descriptions import GivenClasses
-from protoadapt.data.inputs import holds_features
-from protoadapt.data.tasks import SETTINGS, Split
 from protoadapt.errors import InputError
 from protoadapt.features import RECIPE_KEYS, Recipe, Tuning, backbone_name
 from protoadapt.messages import hint
-from protoadapt.methods import METHODS, Method, estimator_class
+from protoadapt.methods import Method
+from protoadapt.own_methods import method_class, require_method
 from protoadapt.parallel import Workers
-from protoadapt.storage import project_path
 
 PREDICTIONS_FOLDER = Path("data/predictions")
 NAMES_ALONE_METHODS = ("consensus", "ncp")  # the others take it that their source is made of images
 
 Whole = Annotated[int, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
-Choices = Annotated[list[str], Field(min_length=1)]
-Group = list[str] | Annotated[int, Field(ge=0)]
-Place = Annotated[str, Field(min_length=1)]
-OneOrMore = BeforeValidator(lambda given: given if isinstance(given, list) else [given])
-OrHowMany = BeforeValidator(lambda given: list(range(given)) if type(given) is int else given)
+
+
+def _as_meant(given: Any) -> Any:
+    """The command line gives every value as text, and DVC writes 1e-05, which YAML reads as text."""
+    with suppress(ValueError, TypeError):
+        return json.loads(given)
+    return given
+
+
+Untyped = Annotated[Any, BeforeValidator(_as_meant)]
 
 
 class Block(BaseModel):
@@ -162,15 +161,16 @@ def choose_method(
 
     With `finetune` they may also hold those of `Training`. `prefix` goes before a param's name in an error.
     """
-    if name not in METHODS:
-        raise InputError(f"there is no method {name!r}{hint(str(name), METHODS)}")
+    require_method(str(name))
     if finetune and name != "cpr":
         raise InputError(f"fine-tuning is a mode of cpr, not of {name}")
-    make = estimator_class(name)
+    make = method_class(name)
     fields: dict[str, Any] = {}
     for param, each in inspect.signature(make, eval_str=True).parameters.items():
-        kind = {int: Whole, each.empty: Any}.get(each.annotation, each.annotation)
-        fields[param] = (Seed | None if param == "random_state" else kind, each.default)
+        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
+            kind = {int: Whole, each.empty: Untyped}.get(each.annotation, each.annotation)
+            default = ... if each.default is each.empty else each.default
+            fields[param] = (Seed | None if param == "random_state" else kind, default)
     if seed is not None and "random_state" in fields:
         params = {"random_state": seed, **params}
     if allow_unknown is not None and "allow_unknown" in fields:
@@ -192,161 +192,3 @@ def choose_method(
     except InputError as error:
         raise InputError(f"{prefix}{error}") from None
     return Method(name, estimator, tuning, block.model_dump(exclude_defaults=True, exclude={"random_state"}))
-
-
-class FineTune(Training):
-    enabled: bool = False
-
-
-class Sweeps(Block):
-    k: list[Annotated[int, Field(ge=1)]]
-    iterations: list[Annotated[int, Field(ge=1)]]
-    lam: list[Annotated[float, Field(ge=0, le=100)]]
-    warmup: list[Annotated[int, Field(ge=0)]]
-    unknown_classes: list[Annotated[float, Field(gt=0, le=1)]]
-
-
-class SplitBlock(Block):
-    shared: Group
-    source_only: Group = 0
-    target_only: Group = 0
-
-
-class OwnData(Reading):
-    source: Annotated[list[Place], Field(min_length=1), OneOrMore] = []
-    target: Place
-    classes: Any = None  # as for `protoadapt.adapt`, and checked as it is read
-    answers: Place | None = None  # a file
-
-    def inputs(self) -> tuple[list[Path] | None, list[Path], GivenClasses | None]:
-        """The source, the target and the classes, as `protoadapt.adapt` takes them."""
-        is_file = isinstance(self.classes, str) and not re.search("[,:]", self.classes)
-        classes = project_path(self.classes) if is_file else self.classes
-        return [project_path(path) for path in self.source] or None, [project_path(self.target)], classes
-
-
-class Params(Block):
-    """`load_params` adds a block for each method, but for mNCP: its params stand at the top, to be short."""
-
-    datasets: Choices
-    settings: Choices
-    methods: Choices
-    seeds: Annotated[list[Seed], Field(min_length=1), OrHowMany]
-    own: dict[str, OwnData]
-    domains: dict[str, Choices]
-    splits: dict[str, dict[str, SplitBlock]]
-    backbone: str
-    weights: dict[str, str]
-    features: Features
-    k: Any
-    iterations: Any
-    finetune: FineTune
-    studies: list[str]
-    sweeps: Sweeps
-    tables: list[str]
-    compute: Compute
-
-    def dataset(self, name: str) -> Dataset:
-        """One of the catalogue's."""
-        return catalogue()[name].limited_to(self.domains.get(name, list(catalogue()[name].domains)))
-
-    def class_splits(self, name: str) -> dict[str, Split]:
-        """Every setting that the data set has. A user's data has them all, and is never split."""
-        if name in self.own:
-            return dict.fromkeys(SETTINGS, Split())
-        given = {setting: Split(**dict(block)) for setting, block in self.splits.get(name, {}).items()}
-        return catalogue()[name].splits | given
-
-    def options(self, name: str) -> Options:
-        """For this data set. Feature files ignore the backbone."""
-        values: dict[str, Any] = dict(self.features) | {"backbone": self.backbone}
-        if weights := self.weights.get(self.backbone):
-            values["weights"] = project_path(weights)
-        if not (own := self.own.get(name)):
-            return Options(**values, **dict(self.compute), flip=catalogue()[name].flip)
-        own = own.model_copy(update={"root": own.root and project_path(own.root)})
-        if all(holds_features(project_path(path), own.of_target()) for path in [*own.source, own.target]):
-            values = {"view_pairs": self.features.view_pairs}
-        values |= own.model_dump(exclude={"source", "target", "classes", "answers"})
-        return Options(**values, **dict(self.compute), keep_fit=True)
-
-    def can_run(self, method: str, name: str) -> bool:
-        """Not every method can label a data set that has names alone."""
-        return name not in self.own or bool(self.own[name].source) or method in NAMES_ALONE_METHODS
-
-    def feature_changes(self) -> dict[str, Any]:
-        """What is not as in the papers."""
-        found = self.features.model_dump(exclude_defaults=True, exclude={"precision"})
-        found["weights"] = "local" if self.backbone in self.weights else None
-        papers = Recipe("resnet50").settings()
-        return {name: value for name, value in found.items() if value != papers.get(name)}
-
-    def of_method(self, method: str) -> dict[str, Any]:
-        """The `params` and `finetune` of `choose_method`, and of `protoadapt.adapt`."""
-        block = {"k": self.k, "iterations": self.iterations} if method == "mncp" else getattr(self, method)
-        if "random_state" in (block := block or {}):
-            raise InputError(f"there is no param {method}.random_state; set seeds")
-        finetune = method == "cpr" and self.finetune.enabled
-        training = self.finetune.model_dump(exclude={"enabled"}) if finetune else {}
-        return {"params": block | training, "finetune": finetune}
-
-    def method(self, method: str, dataset: str) -> Method:
-        prefix = "" if method == "mncp" else f"{method}."
-        return choose_method(method, options=self.options(dataset), prefix=prefix, **self.of_method(method))
-
-
-def load_params(path: Path = Path("params.yaml")) -> Params:
-    """Checked, but for the methods' blocks: `Params.method` does that, and has to import them."""
-    blocks: dict[str, Any] = {method: (dict[str, Any] | None, None) for method in METHODS if method != "mncp"}
-    try:
-        params = checked(create_model("Params", __base__=Params, **blocks), yaml.safe_load(path.read_bytes()))
-        _check_own(params)
-        _check_names(params)
-    except (InputError, yaml.YAMLError, OSError) as error:
-        raise InputError(f"{path}: {' '.join(str(error).split())}") from error
-    return params
-
-
-def _check_own(params: Params) -> None:
-    for name, own in params.own.items():
-        if name in catalogue():
-            raise InputError(f"own.{name} has the name of a published data set; choose another")
-        if not re.fullmatch(r"\w[\w-]*", name):  # it becomes part of commands and file names
-            raise InputError(f"own has {name!r}; a name may hold only letters, digits, _ and -")
-        if not own.source and own.classes is None:
-            raise InputError(f"own.{name} needs a source, or the names of its classes under classes")
-        if name in params.datasets and not any(params.can_run(method, name) for method in params.methods):
-            raise InputError(f"own.{name} has no source, so methods needs {' or '.join(NAMES_ALONE_METHODS)}")
-        if name in params.splits:
-            raise InputError(f"splits.{name}: your own data is never split, as that would use target labels")
-        for path in filter(None, [*own.source, own.target, own.answers, *params.weights.values()]):
-            if project_path(path).resolve().is_relative_to(project_path(PREDICTIONS_FOLDER).resolve()):
-                raise InputError(f"{path} is an input, but DVC deletes it when it reruns; move it elsewhere")
-
-
-def _check_names(params: Params) -> None:
-    def require_known(where: str, names: Iterable[str], choices: Collection[str]) -> None:
-        for name in names:
-            if name not in choices:
-                raise InputError(f"{where} has {name!r}{hint(name, choices)}")
-
-    lists: dict[str, Collection] = {"datasets": [*catalogue(), *params.own], "settings": SETTINGS}
-    lists |= {"methods": METHODS, "studies": STUDIES, "tables": TABLE_FORMATS, "seeds": params.seeds}
-    for key, choices in (lists | {"domains": catalogue(), "splits": catalogue()}).items():
-        if len(set(values := getattr(params, key))) < len(values):
-            raise InputError(f"{key} has an entry twice: {values}")
-        require_known(key, values, choices)
-    for name, domains in params.domains.items():
-        require_known(f"domains.{name}", domains, catalogue()[name].domains)
-        if not params.dataset(name).pairs():
-            raise InputError(f"domains.{name} leaves no task: it needs a source and a target")
-    for name, splits in params.splits.items():
-        require_known(f"splits.{name}", splits, SETTINGS)
-        for setting, block in splits.items():
-            found = SETTINGS[bool(block.source_only) + 2 * bool(block.target_only)]
-            if not block.shared or found != setting:
-                fault = f"describes the {found} setting" if block.shared else "shares no class"
-                raise InputError(f"splits.{name}.{setting} {fault}")
-    for name in params.datasets:
-        if not set(params.settings) & set(has := params.class_splits(name)):
-            raise InputError(f"{name} has none of the settings {params.settings}, only {', '.join(has)}")

@@ -23,6 +23,7 @@ from protoadapt.hashing import code_fingerprint, file_hash, fingerprint
 from protoadapt.messages import progress
 from protoadapt.methods import Method
 from protoadapt.methods.base import ABOUT_THE_FIT, Adapter, Problem
+from protoadapt.own_methods import is_own, own_fingerprint
 from protoadapt.parallel import Workers
 from protoadapt.storage import ARRAY_FILE_ERRORS, atomic_path, store_folder
 
@@ -55,7 +56,8 @@ class Fit:
     def key(self) -> str:
         """Covers the code that this method can reach, and no other method's."""
         estimator, tuning, tuned = self.method.estimator, self.method.tuning, []
-        code = code_fingerprint(__name__), code_fingerprint(type(estimator).__module__, with_imports=True)
+        code = [code_fingerprint(__name__), code_fingerprint(type(estimator).__module__, with_imports=True)]
+        code += [own_fingerprint(self.method.name)] if is_own(self.method.name) else []
         if tuning:  # the frozen features stand for the backbone's weights
             tuned = [tuning.recipe.image_size, tuning.flip, tuning.options]
             tuned += [code_fingerprint(f"protoadapt.{module}") for module in TUNING_CODE]

@@ -14,6 +14,8 @@ from typing import Any
 from protoadapt.errors import InputError
 
 MAX_TEXT_BYTES = 500_000_000
+# Where a cell of a spreadsheet would start a formula.
+FORMULA_START = r"(?=\s*[=+\-@]|\t)(?![+-]\d+(\.\d+)?$)"  # but not a plain number
 # What NumPy raises for a missing or damaged `.npz` file.
 ARRAY_FILE_ERRORS = (OSError, ValueError, EOFError, KeyError, NotImplementedError, zipfile.BadZipFile)
 

@@ -193,3 +193,12 @@ def computed(monkeypatch):
     added, add = [], FeatureCache.add
     monkeypatch.setattr(FeatureCache, "add", lambda *arguments: added.append(1) or add(*arguments))
     return added
+
+
+@pytest.fixture
+def fits_made(monkeypatch):
+    from protoadapt import fit
+
+    made, outcome = [], fit._outcome
+    monkeypatch.setattr(fit, "_outcome", lambda *arguments: made.append(1) or outcome(*arguments))
+    return made

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
+import yaml
 from PIL import Image
 
 from protoadapt.cli import main
@@ -18,9 +19,12 @@ from protoadapt.data import ReadOptions, Samples
 from protoadapt.data.inputs import read_inputs
 from protoadapt.features.extractor import Extractor
 from protoadapt.parallel import Workers
+from protoadapt.params import load_params
+from protoadapt.stages import METHOD_STAGES, adapt, check, evaluate, extract, manifest, predictions
 
 COLOURS = {"red": (220, 30, 30), "green": (30, 200, 40), "blue": (30, 50, 220)}
 CHECKOUT = Path(__file__).parents[1]
+SHORT = {"steps": 20, "warmup": 10}
 BACKBONE, IMAGE_SIZE = "test_resnet", 32
 
 
@@ -151,6 +155,38 @@ def read_rows(path) -> list[dict[str, str]]:
 
 def labels_in(path) -> dict[str, str]:
     return {row["path"]: row["label"] for row in read_rows(path)}
+
+
+def declare(own, **changes):
+    params = yaml.safe_load((CHECKOUT / "params.yaml").read_bytes())
+    params |= {
+        "own": own,
+        "datasets": list(own),
+        "methods": ["mncp"],
+        "seeds": [0, 1],
+        "settings": ["closed"],
+    }
+    params |= {"backbone": BACKBONE, "weights": {BACKBONE: "tiny.safetensors"}}
+    params["features"]["image_size"] = IMAGE_SIZE
+    params["compute"] |= {"device": "cpu", "workers": 1}
+    params["cpr"] |= SHORT
+    Path("params.yaml").write_text(yaml.safe_dump(params | changes))
+    return load_params()
+
+
+def run_methods(params, name):
+    for stage in METHOD_STAGES:
+        adapt.main(params, stage, name)
+    evaluate.main(params)
+
+
+def run_stages(params, name="shop"):
+    check.main(params)
+    manifest.main(params, "data", name)
+    manifest.main(params, "download", name)
+    extract.main(params, name)
+    run_methods(params, name)
+    predictions.main(params, name)
 
 
 class Shell(NamedTuple):

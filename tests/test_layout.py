@@ -6,12 +6,11 @@ import shutil
 import textwrap
 from collections import Counter
 from graphlib import TopologicalSorter
-from pathlib import Path
 
 import pytest
 import yaml
 
-from protoadapt.hashing import imported_modules, reachable_modules, source_file
+from protoadapt.hashing import imported_modules, reachable_modules
 from tests.support import CHECKOUT, python
 
 FILES = [file.relative_to(CHECKOUT) for file in (CHECKOUT / "protoadapt").rglob("*.py")]
@@ -55,17 +54,8 @@ def test_no_two_things_have_one_name():
 
 
 @pytest.mark.parametrize("name", [name for name, stage in STAGES.items() if not stage.get("always_changed")])
-def test_a_stage_depends_on_all_that_it_imports(name):
-    modules = reachable_modules(STAGES[name]["cmd"].split()[2])
-    packages = {module.rpartition(".")[0] for module in modules} - {""}
-    files = {source_file(module).relative_to(CHECKOUT) for module in modules | packages}
-    if "protoadapt.data.catalogue" in modules:
-        files.add(Path("protoadapt/data/catalogue.yaml"))
-    if name == "check" or "protoadapt.fit" in modules:  # a method is imported by its name
-        files.add(Path("protoadapt/methods/any.py"))
-    code = [dep for dep in STAGES[name]["deps"] if not dep.startswith("data/")]
-    assert [file for file in files if not any(map(file.is_relative_to, code))] == []
-    assert [dep for dep in code if not any(file.is_relative_to(dep) for file in files)] == []
+def test_a_stage_depends_on_the_hash_of_its_code(name):
+    assert {f"data/survey/{name}.json", "data/survey/all.json"} & set(STAGES[name]["deps"])
 
 
 KEYS = """

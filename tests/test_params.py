@@ -3,9 +3,9 @@ from itertools import pairwise
 import pytest
 import yaml
 
-from protoadapt.config import load_params
 from protoadapt.errors import InputError
 from protoadapt.methods import METHODS, estimator_class
+from protoadapt.params import load_params
 from protoadapt.stages import VIEWS_FILE, check
 from protoadapt.storage import read_json
 

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.slow
 
 def stages_run(output):
     """But for those that only look for changes."""
-    return re.findall(r"Running stage '(?!check|fingerprint|watch)(.*)'", output)
+    return re.findall(r"Running stage '(?!survey|check|fingerprint|watch)(.*)'", output)
 
 
 def new_clone(parent, weights):
@@ -127,7 +127,7 @@ def test_make_tables_says_what_it_could_not_get(clone):
         splits={"digits": {"open": {"shared": 2, "target_only": 1}}},
     )
     clone.commit()
-    output = clone.run("python -m protoadapt.stages.make_tables digits imageclef")
+    output = clone.run("python -m protoadapt tables digits imageclef")
     assert "imageclef-c-resnet50-noft.mat in" in output
     assert clone.run("git status --porcelain") == ""
     assert (

@@ -9,11 +9,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
 import protoadapt
-from protoadapt import fit
-from protoadapt.config import load_params
 from protoadapt.data import Samples
 from protoadapt.data.feature_files import write_features
 from protoadapt.data.inputs import read_inputs
@@ -23,74 +20,34 @@ from protoadapt.methods.cpr.finetuned import FineTuning
 from protoadapt.methods.cpr.training import Trainer
 from protoadapt.run import RUN_FILES
 from protoadapt.stages import (
-    adapt,
     check,
     evaluate,
     extract,
     features_file,
-    manifest,
-    predictions,
     tabulate,
     track,
 )
 from protoadapt.tracking import tracker
 from tests.support import (
     BACKBONE,
-    CHECKOUT,
     IMAGE_SIZE,
+    SHORT,
     blobs,
+    declare,
     labels_in,
     read_rows,
+    run_methods,
+    run_stages,
     write_blobs,
     write_classes,
     write_image,
 )
 
 SHOP = {"shop": {"source": "source", "target": "target"}}
-SHORT = {"steps": 20, "warmup": 10}
-
-
-def declare(own, **changes):
-    params = yaml.safe_load((CHECKOUT / "params.yaml").read_bytes())
-    params |= {
-        "own": own,
-        "datasets": list(own),
-        "methods": ["mncp"],
-        "seeds": [0, 1],
-        "settings": ["closed"],
-    }
-    params |= {"backbone": BACKBONE, "weights": {BACKBONE: "tiny.safetensors"}}
-    params["features"]["image_size"] = IMAGE_SIZE
-    params["compute"] |= {"device": "cpu", "workers": 1}
-    params["cpr"] |= SHORT
-    Path("params.yaml").write_text(yaml.safe_dump(params | changes))
-    return load_params()
-
-
-def run_methods(params, name):
-    for stage in ("mncp", "cpr", "baselines", "consensus"):
-        adapt.main(params, stage, name)
-    evaluate.main(params)
-
-
-def run_stages(params, name="shop"):
-    check.main(params)
-    manifest.main(params, "data", name)
-    manifest.main(params, "download", name)
-    extract.main(params, name)
-    run_methods(params, name)
-    predictions.main(params, name)
 
 
 def run_files(folder):
     return {name: Path(folder, name).read_bytes() for name in RUN_FILES if Path(folder, name).exists()}
-
-
-@pytest.fixture
-def fits_made(monkeypatch):
-    made, outcome = [], fit._outcome
-    monkeypatch.setattr(fit, "_outcome", lambda *arguments: made.append(1) or outcome(*arguments))
-    return made
 
 
 @pytest.mark.parametrize("method", ["mncp", "cpr", "consensus"])
@@ -279,7 +236,6 @@ def imageclef(shell):
     features, labels = map(np.concatenate, zip(*sides, strict=True))
     domains = np.repeat(["caltech", "imagenet", "pascal"], [24, 27, 30])
     write_features(features_file("imageclef"), Samples.of(labels, labels, features=features, domains=domains))
-    shutil.copytree(CHECKOUT / "data/published", "data/published")
     return {"own": {}, "datasets": ["imageclef"], "weights": {}}
 
 

@@ -142,7 +142,9 @@ def test_formats_keep_text_as_text(published, tmp_path):
     for form in ("markdown", "csv", "latex", "html"):
         formats.write_tables(tmp_path, form, all_tables(results, published), results)
     assert r"\<b>a_b\|c&" in (tmp_path / "tables.md").read_text()
-    assert r"a\_b|c\& & frozen & 51.0 $\pm$ 1.0 \\" in (tmp_path / "cpr_table2_visda.tex").read_text()
+    assert (
+        r"a\_b\textbar{}c\& & frozen & 51.0 $\pm$ 1.0 \\" in (tmp_path / "cpr_table2_visda.tex").read_text()
+    )
     assert "&lt;b&gt;a_b|c&amp;" in (tmp_path / "report.html").read_text()
     *_, ours, theirs = csv.DictReader((tmp_path / "cpr_table2_visda.csv").read_text().splitlines())
     assert (ours["Syn-Real"], ours["Syn-Real_std"], theirs["Syn-Real"]) == ("51.0", "1.0", "79.4")
@@ -171,7 +173,9 @@ def test_every_study_runs_and_every_figure_is_drawn(published, tmp_path):
         for label, variant, split in variants(
             study, values.get(study, []), method, splits[setting], list("012345")
         ):
-            result = grid.run(variant, setting, split, draw_map=study == "ablations")
+            result = grid.run(
+                variant, setting, split, draw_map=study == "ablations" and not variant.changes.get("start")
+            )
             results.append(replace(result, study=study, variant=label))
     assert [each.changes for each in results if each.study == "warmup"] == [{"steps": 20}] * 2
     assert [each.split for each in results if each.study == "unknown_classes"] == ["2/1/1", "2/1/3"]

@@ -33,6 +33,13 @@ class Result:
     study: str = ""  # which sweep or ablation asked for it, if any
     variant: str | float = ""
     pictures: dict[str, Any] = field(default_factory=dict)  # data for figures
+    backbone: str = ""  # as params.yaml names it, if it names several
+    classes: dict[str, list[list[str]]] = field(default_factory=dict)  # by task, those that `split` counts
+
+    @property
+    def candidate(self) -> str:
+        """What tells it from the others on its data set and setting."""
+        return f"{self.method}@{self.backbone}" if self.backbone else self.method
 
     def measures(self) -> list[str]:
         """Those that every task has, and so can be averaged. A failed task has none."""

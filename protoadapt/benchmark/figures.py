@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from protoadapt.benchmark import Result
-from protoadapt.benchmark.paper_tables import DISPLAY_NAMES, title_of, with_changes
+from protoadapt.benchmark.rows import display_name, title_of, with_changes
 
 PANELS_A_ROW = 3
 
@@ -63,7 +63,7 @@ def _sweep(label: str, axes: Axes, results: list[Result], log: bool = True) -> N
         points = [(each.variant, each.mean(), each.deviation()) for each in results if each.method == method]
         values, means, deviations = np.array(points).T
         style: dict = {"marker": "o", "markersize": 4, "capsize": 2}
-        axes.errorbar(values, means, deviations, label=DISPLAY_NAMES[method], **style)
+        axes.errorbar(values, means, deviations, label=display_name(method), **style)
     if log and values.min() > 0:
         axes.set_xscale("log")
     axes.minorticks_off()
@@ -134,6 +134,7 @@ PLANS = [
         "ablations",
         "Black is unknown. It maps log p_c, as frozen features would look the same under every ablation.",
         _map,
+        lambda result: "map" in result.pictures,
     ),
     Plan("cpr_figure5a", "CPR paper, Figure 5a: lambda", "lam", BARS, partial(_sweep, "lambda")),
     Plan("cpr_figure5b", "CPR paper, Figure 5b: warm-up", "warmup", BARS, partial(_sweep, "warm-up steps")),

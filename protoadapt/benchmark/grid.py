@@ -1,5 +1,6 @@
 """From a data set's tasks to a scored result."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -76,6 +77,9 @@ class Grid:
             warn(f"{title} has no score for {name}: {cause}")
             del by_task[name]
         scores = {name: _measures(*found, closed, list(self.answers)) for name, found in by_task.items()}
+        classes = {
+            name: _class_groups(task) for name, task in {fit.task.name: fit.task for fit in fits}.items()
+        }
         pictures, unused = {}, [] if method.uses_views else ["view_pairs"]
         if by_task and not closed and all("log_probabilities_" in found[0] for _, found in by_task.values()):
             pictures["anomaly"] = _anomaly_histogram(list(by_task.values()))
@@ -88,14 +92,16 @@ class Grid:
             key=key,
             data_hash=self._data_hash,
             seeds=seeds,
-            params=params | (method.tuning.options if method.tuning else {}),
+            params=_plain(params | (method.tuning.options if method.tuning else {})),
             origin=self.table.origin,
-            split=_class_counts(fits[0].task),
+            split=", ".join(dict.fromkeys(map(_class_counts, classes.values()))),
+            classes={} if split == Split() else classes,
             scores=scores,
             score_name=score_name(next(iter(scores.values()), ("known", "unknown")), closed),
             curves={name: curve for name, found in by_task.items() if (curve := _curve(*found))},
             training="fine-tuned" if method.tuning else "frozen",
-            changes=method.changes | {key: self.changes[key] for key in self.changes if key not in unused},
+            changes=_plain(method.changes)
+            | {key: self.changes[key] for key in self.changes if key not in unused},
             failures=failures,
             pictures=pictures,
         )
@@ -108,9 +114,19 @@ class Grid:
         return fingerprint(self.table.features, self.table.labels)
 
 
-def _class_counts(task: Task) -> str:
+def _plain(params: dict[str, Any]) -> dict[str, Any]:
+    """A user's method may have defaults that JSON cannot hold."""
+    return json.loads(json.dumps(params, default=repr), parse_constant=str)
+
+
+def _class_groups(task: Task) -> list[list[str]]:
+    """Shared, only in the source, and only in the target."""
     source, target = set(task.source_classes.tolist()), set(task.truth.tolist()) - {""}
-    return f"{len(source & target)}/{len(source - target)}/{len(target - source)}" if target else "unlabelled"
+    return [sorted(group) for group in (source & target, source - target, target - source)]
+
+
+def _class_counts(groups: list[list[str]]) -> str:
+    return "/".join(str(len(group)) for group in groups) if groups[0] or groups[2] else "unlabelled"
 
 
 def _measures(

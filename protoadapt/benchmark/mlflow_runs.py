@@ -19,8 +19,10 @@ GENERAL_PARAMS = ("dataset", "setting", "method", "seeds", "split", "training")
 
 def log_result(mlflow: Tracker, result: Result) -> None:
     general = {name: getattr(result, name) for name in GENERAL_PARAMS}
-    params = general | {"measure": result.score_name} | result.origin | result.params
+    params = general | {"measure": result.score_name} | result.origin
     tags = {"data_hash": result.data_hash, "device": params.pop("device", "cpu"), "study": result.study}
+    # A user's method may call a param anything.
+    params |= {"method." * (name in params) + name: value for name, value in result.params.items()}
     tags |= {f"failure/{task}": cause for task, cause in result.failures.items()}
     mlflow.log(result.key, _run_name(result), params, _metrics(result), tags)
 
@@ -56,7 +58,7 @@ def _run_name(result: Result) -> str:
     shown |= {result.study: result.variant} if result.study else {}
     training = [result.training] * (result.training != "frozen")
     changes = (f"{name}={value}" for name, value in shown.items())
-    return " ".join([result.method, *training, *changes, result.dataset, result.setting])
+    return " ".join([result.candidate, *training, *changes, result.dataset, result.setting])
 
 
 def _metrics(result: Result) -> Iterator[Point]:

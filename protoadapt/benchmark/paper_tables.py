@@ -1,7 +1,7 @@
 """The papers' tables, with measured figures beside the published ones. What was not measured stays empty."""
 
 import csv
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,28 +9,24 @@ from typing import NamedTuple
 import yaml
 
 from protoadapt.benchmark import Result
-from protoadapt.benchmark.studies import ABLATIONS
-from protoadapt.data.catalogue import catalogue
+from protoadapt.benchmark.comparison import plain_tables
+from protoadapt.benchmark.rows import (
+    AVERAGE,
+    CORRECTED,
+    DISPLAY_NAMES,
+    DOUBTED,
+    Cell,
+    Row,
+    Table,
+    all_tasks,
+    display_name,
+    measured_row,
+    with_changes,
+)
+from protoadapt.benchmark.studies import ABLATIONS, STARTS
 from protoadapt.methods import METHODS
 
-CORRECTED, DOUBTED, FAILED = "†", "?", "failed"
-MARKS = {CORRECTED: "corrected", DOUBTED: "doubted", FAILED: "failed"}
-
-AVERAGE = "Avg"
 PAPER_NAMES = {"OURS": "mncp", "OVA": "ovanet"}
-DISPLAY_NAMES = METHODS | {"mncp": "mNCP", "consensus": "consensus", "threshold": "threshold"}
-
-
-@dataclass(frozen=True)
-class Cell:
-    """Text, so that a published figure keeps its printed digits."""
-
-    value: str = ""
-    deviation: str = ""
-    mark: str = ""
-
-    def __str__(self) -> str:
-        return self.value + (f" ± {self.deviation}" if self.deviation else "") + self.mark
 
 
 @dataclass
@@ -65,23 +61,6 @@ def read_corrected(folder: Path, table: str) -> Published:
                 row[task] = replace(cell, mark=mark) if cell.value else cell
         published.notes.append((set(tasks), step["why"] if "blank" in step else f"{mark} {step['why']}"))
     return published
-
-
-class Row(NamedTuple):
-    method: str
-    source: str  # measured or published
-    features: str
-    training: str  # frozen or fine-tuned
-    cells: dict[str, Cell]
-
-
-@dataclass
-class Table:
-    name: str
-    title: str
-    columns: list[str]
-    rows: list[Row]
-    notes: list[str] = field(default_factory=list)
 
 
 class Panel(NamedTuple):
@@ -136,14 +115,8 @@ def all_tables(
             tables.append(_overall_table(read_corrected(published, panel.table), placed))
     ablations = [each for each in comparable if each.study == "ablations"]
     tables.append(_ablation_table(read_corrected(published, "cpr_table5"), ablations))
-    others = [result for result in results if result not in placed and result.study in ("", "ablations")]
-    return tables + list(_other_tables(others))
-
-
-def with_changes(name: str, results: Iterable[Result]) -> str:
-    """The name, and whatever was not run at the defaults, which are our reading of the papers."""
-    changes = dict.fromkeys(f"{param}={value}" for each in results for param, value in each.changes.items())
-    return f"{name} ({', '.join(changes)})" if changes else name
+    others = [result for result in results if result not in placed]
+    return tables + plain_tables(others)
 
 
 def is_timed(result: Result) -> bool:
@@ -151,12 +124,8 @@ def is_timed(result: Result) -> bool:
     return any(panel.holds(result) for panel in PANELS if panel.note == TIMES)
 
 
-def title_of(dataset: str) -> str:
-    return catalogue()[dataset].title if dataset in catalogue() else dataset
-
-
 def _paper_table(panel: Panel, published: Published, results: list[Result]) -> Table:
-    tasks = _all_tasks(panel.datasets[0])
+    tasks = all_tasks(panel.datasets[0])
     paper, number = panel.table.split("_table")
     timed = panel.note == TIMES
     # The mNCP paper's average spans both data sets, so it belongs in neither panel.
@@ -164,7 +133,7 @@ def _paper_table(panel: Panel, published: Published, results: list[Result]) -> T
     printed = {PAPER_NAMES.get(name, name.lower()): (name, cells) for name, cells in published.cells.items()}
     rows = []
     for method in dict.fromkeys([*printed, *(result.method for result in results)]):
-        ours = [(_timed_row if timed else _measured_row)(each) for each in results if each.method == method]
+        ours = [(_timed_row if timed else measured_row)(each) for each in results if each.method == method]
         if method in printed:
             name, cells = printed[method]
             name = DISPLAY_NAMES.get(method, name)
@@ -177,7 +146,7 @@ def _paper_table(panel: Panel, published: Published, results: list[Result]) -> T
     measure = "seconds" if timed else "accuracy" if panel.setting == "closed" else "H-score"
     return Table(
         f"{panel.table}_{panel.datasets[0]}",
-        f"{DISPLAY_NAMES[paper]} paper, Table {number}: {panel.title}, {panel.setting}, {measure}",
+        f"{display_name(paper)} paper, Table {number}: {panel.title}, {panel.setting}, {measure}",
         columns,
         rows,
         [note for concerned, note in published.notes if concerned & set(tasks)]
@@ -206,44 +175,18 @@ def _ablation_table(published: Published, results: list[Result]) -> Table:
     rows = []
     for label in ABLATIONS:
         ours = [each for each in results if each.variant == label and each.dataset in ABLATION_COLUMNS]
-        found = {ABLATION_COLUMNS[each.dataset]: _measured_row(each) for each in ours}
-        first = next(iter(found.values()), Row(label, "measured", "not run", "", {}))
-        rows.append(first._replace(cells={key: row.cells.get(AVERAGE, Cell()) for key, row in found.items()}))
+        for start in STARTS:
+            from_it = (each for each in ours if each.changes.get("start", STARTS[0]) == start)
+            found = {ABLATION_COLUMNS[each.dataset]: measured_row(each) for each in from_it}
+            if found or start == STARTS[0]:
+                first = next(iter(found.values()), Row(label, "measured", "not run", "", {}))
+                means = {column: row.cells.get(AVERAGE, Cell()) for column, row in found.items()}
+                rows.append(first._replace(cells=means))
         rows.append(Row(label, "published", "ResNet50", "fine-tuned", published.cells[label]))
     title = "CPR paper, Table 5: ablations, open, H-score"
     return Table("cpr_table5", title, [*ABLATION_COLUMNS.values()], rows)
 
 
-def _other_tables(results: list[Result]) -> Iterator[Table]:
-    groups: dict[tuple[str, str, str], list[Result]] = {}
-    for each in results:
-        groups.setdefault((each.dataset, each.setting, each.study), []).append(each)
-    for (dataset, setting, study), group in groups.items():
-        subject = f"{title_of(dataset)}{', CPR ablations' * bool(study)}, {setting} {group[0].split}"
-        tasks = dict.fromkeys(task for each in group for task in [*each.scores, *each.failures])
-        name, rows = "_".join(filter(None, [dataset, setting, study])), list(map(_measured_row, group))
-        yield Table(name, f"{subject}, {group[0].score_name}", [*tasks, AVERAGE], rows)
-
-
-def _measured_row(result: Result) -> Row:
-    digits = 2 if result.setting == "closed" else 1
-
-    def cell(task: str | None) -> Cell:
-        deviation = f"{result.deviation(task=task):.{digits}f}" if len(result.seeds) > 1 else ""
-        return Cell(f"{result.mean(task=task):.{digits}f}", deviation)
-
-    cells = {task: cell(task) for task in result.scores} | dict.fromkeys(result.failures, Cell(mark=FAILED))
-    if result.dataset not in catalogue() or set(cells) == set(_all_tasks(result.dataset)):
-        cells[AVERAGE] = Cell(mark=FAILED) if result.failures else cell(None)
-    name = with_changes(str(result.variant) or DISPLAY_NAMES[result.method], [result])
-    return Row(name, "measured", result.origin.get("backbone", ""), result.training, cells)
-
-
 def _timed_row(result: Result) -> Row:
     cells = {task: Cell(f"{seconds:.3f}") for task, seconds in result.seconds().items()}
-    return _measured_row(result)._replace(cells=cells)
-
-
-def _all_tasks(dataset: str) -> list[str]:
-    entry = catalogue()[dataset]
-    return [entry.task_name(*pair) for pair in entry.pairs()]
+    return measured_row(result)._replace(cells=cells)

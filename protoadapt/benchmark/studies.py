@@ -1,6 +1,7 @@
 """The papers' ablations and sweeps: what each one varies."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any, NamedTuple
 
 from protoadapt.data.tasks import Split
@@ -29,6 +30,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "w/o consistency condition": {"consistency_criterion": False},
     "w/o threshold condition": {"threshold_criterion": False},
 }
+STARTS = ("data", "random")  # CPR's default first. The ablations run from each
 
 
 def variants(
@@ -43,8 +45,16 @@ def variants(
             yield count, method, Split(shared, [name for name in source if name not in shared], new[:count])
         return
     params = method.estimator.get_params()
-    changes: dict = ABLATIONS if study == "ablations" else {each: {study: each} for each in sorted(values)}
-    for label, change in changes.items():
+    if study == "ablations":
+        for start, (title, ablation) in product(STARTS, ABLATIONS.items()):
+            others = {
+                name: value for name, value in method.changes.items() if name not in (*ablation, "start")
+            }
+            shown = others | ({} if start == STARTS[0] else {"start": start})
+            yield title, method.having(**ablation, start=start)._replace(changes=shown), split
+        return
+    for label in sorted(values):
+        change = {study: label}
         longer = {"steps": params["steps"] - params["warmup"] + label} if study == "warmup" else {}
         others = {name: value for name, value in method.changes.items() if name not in change}
         yield label, method.having(**change, **longer)._replace(changes=others), split

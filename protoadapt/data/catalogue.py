@@ -11,6 +11,7 @@ import yaml
 
 from protoadapt.data import Samples
 from protoadapt.data.tasks import Split, Task
+from protoadapt.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -57,12 +58,22 @@ class Dataset:
         return f"{self.domains[source]}-{self.domains[target]}"
 
     def split_tasks(self, table: Samples, split: Split) -> list[Task]:
-        """`table` holds all its domains."""
-        sides = [np.isin(table.labels, classes) for classes in split.sides(table.labels.tolist())]
-        tasks = []
+        """`table` holds all its domains. A task has the classes that both of its own have, and any named."""
+        held = {domain: set(table.labels[table.domains == domain].tolist()) for domain in self.domains}
+        named, tasks = set(split.named).intersection(table.label_counts), []
         for pair in self.pairs():
-            source, target = (np.flatnonzero(sides[n] & (table.domains == pair[n])) for n in (0, 1))
-            tasks.append(Task(self.task_name(*pair), table, source, table, target))
+            name = self.task_name(*pair)
+            try:
+                sides = dict(zip(pair, split.sides(held[pair[0]] & held[pair[1]] | named), strict=True))
+                for domain, classes in sides.items():
+                    if absent := sorted(set(classes) - held[domain]):
+                        raise InputError(f"the split names {absent[0]!r}, which {domain} lacks")
+                if len(sides[pair[0]]) < 2:
+                    raise InputError("its domains share fewer than two classes, or its split does")
+            except InputError as error:
+                raise InputError(f"{self.name}, task {name}: {error}") from None
+            rows = [np.isin(table.labels, sides[domain]) & (table.domains == domain) for domain in pair]
+            tasks.append(Task(name, table, np.flatnonzero(rows[0]), table, np.flatnonzero(rows[1])))
         return tasks
 
     def limited_to(self, domains: list[str]) -> Dataset:

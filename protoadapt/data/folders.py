@@ -42,6 +42,10 @@ def list_images(folder: Path) -> list[str]:
     return [path for path in list_files(folder) if has_image_suffix(path)]
 
 
+def holds_images(path: Path) -> bool:
+    return path.is_dir() and any(map(has_image_suffix, _walk(str(path), "", ())))
+
+
 def list_files(folder: Path) -> list[str]:
     """As `list_images`, but every file that is not clutter."""
     paths = list(islice(_walk(str(folder), "", ()), MAX_FILES + 1))

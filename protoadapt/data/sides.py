@@ -77,12 +77,18 @@ def read_sides(
     for inner in (Path(part.name) for part in targets if Path(part.name).is_dir()):
         if outer := [part.name for part in sources if Path(part.name).resolve() in inner.resolve().parents]:
             raise InputError(f"the target {inner} is inside the source {outer[0]}, which would learn from it")
-    classes: Names = {}
     pooled: dict[str, str] = {}
-    sources = [_add_source(_labelled(part, classes), classes, pooled) for part in sources]
+    sources, classes = labelled_sources(sources, pooled)
+    return sources, [in_source_names(part, classes, of_target.score, pooled) for part in targets], classes
+
+
+def labelled_sources(parts: list[Samples], pooled: dict[str, str]) -> tuple[list[Samples], Names]:
+    """Their labelled rows, and their classes. `pooled` gains the folders that share a number."""
+    classes: Names = {}
+    sources = [_add_source(_labelled(part, classes), classes, pooled) for part in parts]
     if len(classes) < 2:
         raise InputError(f"{sources[0].name} has one class, {min(classes)!r}; a source needs at least two")
-    return sources, [in_source_names(part, classes, of_target.score, pooled) for part in targets], classes
+    return sources, classes
 
 
 def in_source_names(target: Samples, classes: Names, score: bool, pooled: Mapping[str, str] = {}) -> Samples:

@@ -9,6 +9,7 @@ import numpy as np
 from protoadapt.data import Samples
 from protoadapt.data.folders import natural_key
 from protoadapt.errors import InputError
+from protoadapt.hashing import fingerprint
 
 SETTINGS = ("closed", "partial", "open", "universal")
 CLOSED_SETTINGS = SETTINGS[:2]  # the target has no new class
@@ -21,20 +22,30 @@ Sides = tuple[Samples, Samples]  # a source and a target
 class Split:
     """Each group is a list of class names, or a count of the next unused classes in alphabetical order.
 
-    `Split()` leaves both domains as they are.
+    With a `seed` the order is a random one. `Split()` takes every class on both sides.
     """
 
     shared: Sequence[str] | int = 0
     source_only: Sequence[str] | int = 0
     target_only: Sequence[str] | int = 0
+    seed: int | None = None
+
+    @property
+    def groups(self) -> tuple[Sequence[str] | int, ...]:
+        return self.shared, self.source_only, self.target_only
+
+    @property
+    def named(self) -> list[str]:
+        return [name for group in self.groups if not isinstance(group, int) for name in group]
 
     def sides(self, classes: Iterable[str]) -> tuple[list[str], list[str]]:
         """The source's classes and the target's, out of all that the data set has."""
         classes = sorted(set(classes), key=natural_key)
         if self == Split():
             return classes, classes
-        groups = (self.shared, self.source_only, self.target_only)
-        named = [name for group in groups if not isinstance(group, int) for name in group]
+        if self.seed is not None:  # by a hash, which no release of a library can change
+            classes.sort(key=lambda name: fingerprint(self.seed, name))
+        groups, named = self.groups, self.named
         for name in named:
             if name not in classes:
                 raise InputError(f"the split names {name!r}, which is not one of {', '.join(classes)}")
@@ -42,7 +53,7 @@ class Split:
                 raise InputError(f"the split names {name!r} twice")
         needed = len(named) + sum(group for group in groups if isinstance(group, int))
         if needed > len(classes):
-            raise InputError(f"the split needs {needed} classes, but the data set has {len(classes)}")
+            raise InputError(f"the split needs {needed} classes, but there are {len(classes)}")
         unused = (name for name in classes if name not in named)
         shared, source_only, target_only = (
             [next(unused) for _ in range(group)] if isinstance(group, int) else list(group)

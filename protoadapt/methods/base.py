@@ -71,6 +71,7 @@ class Adapter(ClassifierMixin, BaseEstimator):
     uses_views: ClassVar[bool] = False  # `fit` takes `target_views`
     uses_names: ClassVar[bool] = False  # `fit` takes `name_vectors` and `noun_vectors`
     learns_from_answers: ClassVar[bool] = False  # or else an answer binds only its own row
+    can_be_saved: ClassVar[bool] = True
     max_rows: ClassVar[float] = inf  # of source and target together
     max_pairs: ClassVar[float] = inf  # of a source row and a target row
     fits_at_once: ClassVar[int] = 1  # how many fits `fit_many` likes to be given together
@@ -82,7 +83,8 @@ class Adapter(ClassifierMixin, BaseEstimator):
 
         Without `X_target` the source stands in as its own target, as if an equal array were given.
         """
-        self._record(self._adapt(*self.checked_inputs(X, y, X_target)))
+        source, codes, target = self.checked_inputs(X, y, X_target)
+        self._record(self._checked_labelling(self._adapt(source, codes, target), len(target)))
         return self
 
     @classmethod
@@ -253,6 +255,17 @@ class Adapter(ClassifierMixin, BaseEstimator):
         equal = (np.array_equal(source[block], target[block]) for block in blocks(len(source)))
         is_source = len(source) == len(target) and all(equal)
         return source, codes, source if is_source else target
+
+    def _checked_labelling(self, found: Labelling, count: int) -> Labelling:
+        """A user's method may give anything, and a stray code would pass for some class."""
+        if isinstance(found, tuple) and [np.shape(each) for each in found] == [(count,)] * 2:
+            codes, allowed = np.asarray(found[0]), range(UNKNOWN * self.rejects, len(self.classes_))
+            if codes.dtype.kind in "iuf" and np.isin(codes, allowed).all():
+                return codes.astype(int, copy=False), np.asarray(found[1])
+        raise InputError(
+            f"{type(self).__name__} must give {count} class codes from 0 to {len(self.classes_) - 1}, or -1 "
+            "if it sets rejects = True; _adapt returns them with as many confidences"
+        )
 
     def _record(self, labelling: Labelling) -> None:
         self.transduction_ = self.labels_of(labelling[0])

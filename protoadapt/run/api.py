@@ -25,6 +25,7 @@ from protoadapt.finetune import require_images
 from protoadapt.fit import plan_fits, run_fits
 from protoadapt.messages import announce, collected_notes, counted, elapsed_time, note, some, warn
 from protoadapt.methods import Method
+from protoadapt.own_methods import CANNOT_BE_SAVED
 from protoadapt.run import DEFAULT_METHOD
 from protoadapt.run.embed import embed, embed_names, embed_own
 from protoadapt.run.model import Model
@@ -84,6 +85,8 @@ def adapt(
         chosen.crop = chosen.crop is not False  # it trains on crops, whatever the backbone is used to
     name = method or ("cpr" if finetune else DEFAULT_METHOD)
     how = choose_method(name, params, chosen, finetune, allow_unknown, seed)
+    if not how.estimator.can_be_saved:
+        raise InputError(f"{name} runs only on benchmarks: {CANNOT_BE_SAVED}")
     if source is None and classes is not None:
         _check_names_alone(how)
     with collected_notes() as notes:

@@ -19,9 +19,9 @@ from protoadapt.data.inputs import Given, read_inputs
 from protoadapt.data.sides import in_source_names
 from protoadapt.errors import InputError
 from protoadapt.hashing import file_hash, fingerprint
-from protoadapt.methods import METHODS, estimator_class
 from protoadapt.methods.base import ABOUT_THE_FIT, ABOUT_THE_TRAINING, FOR_ANSWERS, Adapter
 from protoadapt.methods.prototypes import blocks
+from protoadapt.own_methods import ALLOWING_VARIABLE, is_own, may_load, method_class
 from protoadapt.run import FIT_FILE, MODEL_FILE, MODEL_FOLDER, STATE_FILE, WEIGHTS_FILE
 from protoadapt.run.embed import embed
 from protoadapt.run.prediction_table import prediction_table
@@ -124,14 +124,16 @@ def load_model(path: Path) -> Model:
 
 def _restore(folder: Path, saved: dict[str, Any]) -> Model:
     require_readable_version(folder / MODEL_FILE, saved["format_version"], FORMAT_VERSION)
-    if saved["method"] not in METHODS:
-        raise InputError(f"{folder} needs the method {saved['method']!r}, which this protoadapt lacks")
+    if not may_load(method := saved["method"]):
+        own = f"would run its module's code: import it first, or set {ALLOWING_VARIABLE} to that name"
+        cause = own if is_own(method) else "this protoadapt lacks"
+        raise InputError(f"{folder} needs the method {method!r}, which {cause}")
     if file_hash(folder / STATE_FILE) != saved["state_sha256"]:
         raise InputError(f"{folder / STATE_FILE} is damaged, or belongs to another model")
     if saved.pop("checksum", None) not in (None, fingerprint(saved)):
         raise ValueError(f"{MODEL_FILE} is not as it was saved")
     state = {key: np.array(each, str if type(each) is list else None) for key, each in saved["state"].items()}
-    estimator = estimator_class(saved["method"])(**saved["params"])
+    estimator = method_class(saved["method"])(**saved["params"])
     estimator.restore(safetensors.numpy.load_file(folder / STATE_FILE) | state)
     # The first release wrote no checksum, so the classes are held against each other, and against the arrays.
     probe = np.ones((1, estimator.n_features_in_), np.float32)

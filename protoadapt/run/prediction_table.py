@@ -13,8 +13,8 @@ from protoadapt.data.answers import ANSWERED, ORIGINAL_LABEL, AnswerSheet
 from protoadapt.data.class_names import spelt_as
 from protoadapt.methods.base import Adapter
 from protoadapt.scores import score
+from protoadapt.storage import FORMULA_START
 
-FORMULA_START = r"(?=\s*[=+\-@]|\t)(?![+-]\d+(\.\d+)?$)"  # but not a plain number
 GROUP_COLUMNS = ("unknown_group", "suggested_name", "nearest_class")
 # "./" leaves a path a path.
 GUARDS = {"path": "./"} | dict.fromkeys(

@@ -16,7 +16,8 @@ from protoadapt.data.answers import ANSWERED, BY_GROUP
 from protoadapt.data.folders import natural_key
 from protoadapt.features.decode import AnyImage
 from protoadapt.messages import counted
-from protoadapt.methods import UNKNOWN_NAME, estimator_class
+from protoadapt.methods import UNKNOWN_NAME
+from protoadapt.own_methods import method_class
 from protoadapt.run.feature_map import feature_map
 from protoadapt.run.prediction_table import GROUP_COLUMNS, scored_rows
 from protoadapt.run.scene import Scene
@@ -58,7 +59,7 @@ class Gallery(NamedTuple):
 def render_report(summary: Summary, scene: Scene, table: pd.DataFrame) -> bytes:
     """`table` has the predictions, and each unknown image's `typicality` of its group."""
     # As in the scores: a method that does not learn is right to call a named class's other images unknown.
-    learns = estimator_class(summary.method).learns_from_answers
+    learns = method_class(summary.method).learns_from_answers
     classes = list(summary.target_counts if learns else summary.source_counts)
     scored = scored_rows(table, classes)
     truth, labels = scored["true_label"].to_numpy(str), scored["label"].to_numpy(str)

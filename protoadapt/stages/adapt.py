@@ -1,5 +1,6 @@
 """Run a stage's methods, or a study's variants, on every task and seed of a data set."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -8,10 +9,12 @@ import numpy as np
 
 from protoadapt.benchmark import Result, write_results
 from protoadapt.benchmark.studies import STUDIES, variants
-from protoadapt.config import Params
 from protoadapt.data.feature_files import read_features
 from protoadapt.data.tasks import CLOSED_SETTINGS, names_task, own_task
+from protoadapt.messages import warn
 from protoadapt.methods import Method
+from protoadapt.own_methods import CANNOT_BE_SAVED
+from protoadapt.params import Params
 from protoadapt.stages import features_file, manifest_file, results_file, run_stage, stage_of
 from protoadapt.storage import read_json
 
@@ -25,14 +28,15 @@ def main(params: Params, stage: str, name: str) -> None:
     write_results(results_file(name, stage), results)
 
 
-def open_grid(params: Params, name: str, methods: list[Method]) -> Grid:
+def open_grid(params: Params, name: str, methods: list[Method], backbone: int = 0) -> Grid:
+    """`params` is the copy for that backbone."""
     # These are slow to import, and a stage may have no method to run.
     from protoadapt.benchmark.grid import Grid
     from protoadapt.data.answers import Answer, labels_by_row
     from protoadapt.run.embed import embed_names
     from protoadapt.stages.extract import table_of
 
-    table, options = read_features(features_file(name)), params.options(name)
+    table, options = read_features(features_file(name, backbone)), params.options(name)
     if any(method.tuning for method in methods):
         table = replace(table, images=table_of(params, name, with_views=False).images)
     changes = params.feature_changes() if "weights" in table.origin else {}
@@ -54,17 +58,28 @@ def open_grid(params: Params, name: str, methods: list[Method]) -> Grid:
 
 
 def _methods(params: Params, stage: str, name: str) -> list[Result]:
-    chosen = (method for method in params.methods if stage_of(method) == stage)
-    methods = [params.method(method, name) for method in chosen if params.can_run(method, name)]
-    if not methods:
-        return []
-    grid, splits = open_grid(params, name, methods), params.class_splits(name)
-    return [
-        grid.run(method, setting, splits[setting])
-        for setting in params.settings
-        for method in methods
-        if setting in splits and _runs_in(method, setting)
-    ]
+    chosen = [method for method in params.methods if stage_of(method) == stage]
+    results, splits, copies = [], params.class_splits(name), params.by_backbone(name) if chosen else []
+    for number, each in enumerate(copies):
+        if methods := _runnable(each, chosen, name):
+            grid, rival = open_grid(each, name, methods, number), each.backbone[0] * (len(copies) > 1)
+            results += [
+                replace(grid.run(method, setting, splits[setting]), backbone=rival)
+                for setting in params.settings
+                for method in methods
+                if setting in splits and _runs_in(method, setting)
+            ]
+    return results
+
+
+def _runnable(params: Params, chosen: Iterable[str], name: str) -> list[Method]:
+    methods = []
+    for method in (params.method(each, name) for each in chosen if params.can_run(each, name)):
+        if name in params.own and not method.estimator.can_be_saved:
+            warn(f"{method.name} is left out for {name}: {CANNOT_BE_SAVED}")
+        else:
+            methods.append(method)
+    return methods
 
 
 def _study(params: Params, study: str, name: str) -> list[Result]:
@@ -72,12 +87,14 @@ def _study(params: Params, study: str, name: str) -> list[Result]:
     if (split := params.class_splits(name).get(setting)) is None or not params.can_run(subject, name):
         return []
     peers = params.methods if study == "unknown_classes" else []
-    methods = [params.method(method, name) for method in dict.fromkeys([subject, *peers])]
+    methods = _runnable(params, dict.fromkeys([subject, *peers]), name)
     grid, values = replace(open_grid(params, name, methods), keep="labels"), getattr(params.sweeps, study, [])
+
+    def is_drawn(variant: Method) -> bool:
+        return study == "ablations" and variant.estimator.start == methods[0].estimator.start
+
     return [
-        replace(
-            grid.run(variant, setting, its_split, draw_map=study == "ablations"), study=study, variant=label
-        )
+        replace(grid.run(variant, setting, its_split, is_drawn(variant)), study=study, variant=label)
         for method in methods
         if _runs_in(method, setting)
         for label, variant, its_split in variants(study, values, method, split, grid.table.labels.tolist())

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from protoadapt.benchmark.studies import STUDIES
-from protoadapt.config import Params
 from protoadapt.data.tasks import CLOSED_SETTINGS
 from protoadapt.errors import InputError
 from protoadapt.methods import METHODS
+from protoadapt.params import Params
 from protoadapt.stages import VIEWS_FILE, run_stage, stage_of
 from protoadapt.storage import write_json
 
@@ -14,8 +14,11 @@ from protoadapt.storage import write_json
 def main(params: Params) -> None:
     used = [*params.methods, *(STUDIES[study].method for study in params.studies)]
     try:
-        given = (name for name in METHODS if name in used or params.of_method(name)["params"])
+        given = dict.fromkeys([*(name for name in METHODS if params.of_method(name)["params"]), *used])
         methods = {name: params.method(name, params.datasets[0]) for name in given}
+        if params.finetune.enabled and "cpr" in used:  # not every backbone can be
+            for each in params.by_backbone(params.datasets[0]):
+                each.method("cpr", params.datasets[0])
         can_reject = any(methods[name].estimator.rejects for name in params.methods)
         if not can_reject and not set(params.settings) & set(CLOSED_SETTINGS):
             raise InputError(

@@ -3,8 +3,10 @@
 from pathlib import Path
 
 from protoadapt.benchmark import Result
-from protoadapt.config import Params
-from protoadapt.stages import method_results, run_stage
+from protoadapt.benchmark.comparison import comparison_tables
+from protoadapt.benchmark.formats import FILE_FORMATS, write_table
+from protoadapt.params import Params
+from protoadapt.stages import BENCHMARK_TABLES, method_results, run_stage
 from protoadapt.storage import write_csv, write_json
 
 MEASURES = ("score", "known", "unknown", "unknown_share", "class_balance", "seed_agreement")
@@ -19,12 +21,16 @@ def main(params: Params, *show: str) -> None:
     headlines = []
     for each in scored:
         value = round(each.mean(), 2)
-        summary.setdefault(each.dataset, {}).setdefault(each.setting, {})[each.method] = value
-        headlines.append([f"{each.dataset} {each.setting} {each.method}", value, each.score_name])
+        summary.setdefault(each.dataset, {}).setdefault(each.setting, {})[each.candidate] = value
+        headlines.append([f"{each.dataset} {each.setting} {each.candidate}", value, each.score_name])
     write_json(Path("metrics/summary.json"), summary)
     write_csv(Path("metrics/scores.csv"), ["result", "score", "measure"], headlines)
     rows = [_task_row(each, task) for each in results for task in [*each.scores, *each.failures]]
     write_csv(Path("metrics/tasks.csv"), list(rows[0] if rows else ()), (list(row.values()) for row in rows))
+    BENCHMARK_TABLES.mkdir(exist_ok=True)
+    for table in comparison_tables(each for each in results if each.dataset in params.benchmarks):
+        for form in FILE_FORMATS:
+            write_table(BENCHMARK_TABLES, form, table)
 
 
 def _task_row(result: Result, task: str) -> dict[str, object]:
@@ -44,12 +50,12 @@ def _show(results: list[Result], scored: list[Result]) -> None:
     columns: dict[tuple, dict[str, float]] = {}
     for each in scored:
         heading = each.dataset, each.setting, f"{each.score_name}, %"
-        columns.setdefault(heading, {})[each.method] = each.mean()
+        columns.setdefault(heading, {})[each.candidate] = each.mean()
     table = pd.DataFrame(columns).to_string(na_rep="", float_format="{:.1f}".format)
     print("\n" + (table if columns else "There are no scores. See metrics/tasks.csv and data/predictions."))
     for each in results:
         for task, cause in each.failures.items():
-            print(f"{each.method} {each.dataset} {each.setting} has no score for {task}: {cause}")
+            print(f"{each.candidate} {each.dataset} {each.setting} has no score for {task}: {cause}")
 
 
 if __name__ == "__main__":

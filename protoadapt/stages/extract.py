@@ -4,31 +4,38 @@ from dataclasses import replace
 
 import numpy as np
 
-from protoadapt.config import Params
 from protoadapt.data import Samples
 from protoadapt.data.feature_files import write_features
 from protoadapt.data.public_sets import obtain
 from protoadapt.data.sides import read_own
+from protoadapt.params import Params
 from protoadapt.run.embed import embed, embed_own
-from protoadapt.stages import VIEWS_FILE, features_file, run_stage
+from protoadapt.stages import VIEWS_FILE, backbones_folder, features_file, run_stage
 from protoadapt.storage import read_json
 
 
 def main(params: Params, name: str) -> None:
-    write_features(features_file(name), table_of(params, name, with_views=read_json(VIEWS_FILE)))
+    backbones_folder(name).mkdir(parents=True, exist_ok=True)
+    for number, each in enumerate(params.by_backbone(name)):
+        write_features(features_file(name, number), table_of(each, name, with_views=read_json(VIEWS_FILE)))
 
 
 def table_of(params: Params, name: str, with_views: bool) -> Samples:
     """All its domains, with features."""
     options = params.options(name)
     view_pairs = options.view_pairs * with_views
+    if name in params.benchmarks:
+        parts = zip(params.dataset(name).domains, params.read_benchmark(name), strict=True)
+        domains = [replace(part, domains=np.full(len(part), domain)) for domain, part in parts]
+        (table,) = embed([domains], options, view_pairs)
+        return table.take(table.readable_rows())
     if name not in params.own:
         table = obtain(params.dataset(name))
         return table if table.has_features else embed([[table]], options, view_pairs)[0]
     given = read_own(*params.own[name].inputs(), options.of_source(), options.of_target())
     sides = [side.take(side.readable_rows()) for side in embed_own(given, options, view_pairs)]
-    domains = ["source", "target"] if given.sources else ["target"]
-    return replace(Samples.joined(sides), domains=np.repeat(domains, list(map(len, sides))))
+    roles = ["source", "target"] if given.sources else ["target"]
+    return replace(Samples.joined(sides), domains=np.repeat(roles, list(map(len, sides))))
 
 
 if __name__ == "__main__":

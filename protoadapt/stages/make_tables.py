@@ -1,39 +1,40 @@
-"""`make tables`: run all that can be obtained as a DVC experiment, which leaves the workspace as it is."""
+"""`protoadapt tables`: run all that can be had as a DVC experiment, which leaves the workspace alone."""
 
-import os
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
 from dvc.api import DVCFileSystem
 
 from protoadapt.benchmark import TABLE_FORMATS
-from protoadapt.config import Params
 from protoadapt.data.catalogue import catalogue
 from protoadapt.data.public_sets import find_obtainable
 from protoadapt.data.tasks import SETTINGS
 from protoadapt.errors import InputError
 from protoadapt.methods import METHODS
-from protoadapt.stages import run_stage
+from protoadapt.params import Params
+from protoadapt.project import git, with_author, with_own_python
 from protoadapt.storage import atomic_path
 
 OUTPUT = Path("metrics/tables")
 
 
-def main(params: Params, *asked: str) -> None:
-    """`asked` replaces the usual data sets; a name after `+` adds to them."""
+def make_tables(params: Params, asked: list[str], visda: bool) -> None:
+    """`asked` replaces the usual data sets."""
     usual = [name for name, entry in catalogue().items() if not entry.large]
-    names = [name for name in asked if name[0] != "+"] or usual
-    names = list(dict.fromkeys(names + [name[1:] for name in asked if name[0] == "+"]))
+    names = list(dict.fromkeys((asked or usual) + ["visda"] * visda))
     if unknown := [name for name in names if name not in catalogue()]:
         raise InputError(f"unknown data set {unknown[0]!r}; choose from {', '.join(catalogue())}")
-    if _git("rev-parse", "--verify", "HEAD").returncode:
+    if git(Path(), "rev-parse", "--verify", "HEAD").returncode:
         raise InputError("a DVC experiment needs a commit: run `git add -A && git commit -m start` first")
 
     obtainable, problems = find_obtainable([params.dataset(name) for name in names])
     if "visda" not in names:
-        problems.append("visda is large, and runs only on request: make tables VISDA=1")
+        problems.append(
+            "visda is large, and runs only on request: make tables VISDA=1, or protoadapt tables --visda"
+        )
     left_out = "".join(f"\n- {problem}" for problem in problems)
     if not obtainable:
         raise InputError(f"no data set could be obtained:{left_out}")
@@ -56,21 +57,8 @@ def main(params: Params, *asked: str) -> None:
         print(f"\nNot run, so their cells are empty:{left_out}")
 
 
-def _git(*arguments: str) -> subprocess.CompletedProcess:
-    return subprocess.run(["git", *arguments], capture_output=True)
-
-
 def _run_experiment(name: str, overrides: list[str]) -> None:
-    environment = dict(os.environ)
-    if _git("config", "user.email").returncode:  # the experiment is a hidden commit, which needs an author
-        for role in ("AUTHOR", "COMMITTER"):
-            environment.setdefault(f"GIT_{role}_NAME", "protoadapt")
-            environment.setdefault(f"GIT_{role}_EMAIL", "protoadapt@localhost")
-    if subprocess.run(
-        ["dvc", "exp", "run", "--temp", "--name", name, *overrides], env=environment
-    ).returncode:
+    """It is a hidden commit, and so needs an author."""
+    command = [sys.executable, "-m", "dvc", "exp", "run", "--temp", "--name", name, *overrides]
+    if subprocess.run(command, env=with_own_python(with_author(Path()))).returncode:
         raise InputError("the pipeline failed, as shown above. Finished work is kept for the next run.")
-
-
-if __name__ == "__main__":
-    run_stage(main)

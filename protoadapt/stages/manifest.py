@@ -6,17 +6,19 @@ That is a data set in the store, which is fetched if need be, and a user's own `
 from pathlib import Path
 from typing import Any
 
-from protoadapt.config import Params
 from protoadapt.data.public_sets import obtain
 from protoadapt.hashing import file_hash
-from protoadapt.stages import manifest_file, run_stage
+from protoadapt.params import Params
+from protoadapt.stages import manifest_file, run_stage, survey_file
 from protoadapt.storage import project_path, read_json, write_json
 
 
 def main(params: Params, kind: str, name: str) -> None:
     file = Path("data/own", f"{kind}-{name}.json")
     found: Any = None  # data that is declared but not run need not be there
-    if kind == "download":
+    if kind == "download" and name in params.benchmarks:
+        file, found = manifest_file(name), read_json(survey_file("benchmarks"))[name]
+    elif kind == "download":
         file, watched = manifest_file(name), file.with_stem(f"data-{name}")
         found = read_json(watched) if name in params.own else obtain(params.dataset(name)).manifest()
     elif kind == "weights":

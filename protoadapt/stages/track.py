@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from protoadapt.benchmark.mlflow_runs import log_result
-from protoadapt.config import Params
 from protoadapt.hashing import file_hash, fingerprint
-from protoadapt.stages import method_results, run_stage, study_results
+from protoadapt.params import Params
+from protoadapt.stages import BENCHMARK_TABLES, method_results, run_stage, study_results
 from protoadapt.tracking import tracker
 
 
@@ -14,7 +14,8 @@ def main(params: Params) -> None:
         for result in method_results(params) + study_results(params):
             log_result(mlflow, result)
         print(f"{mlflow.logged} new results logged to MLflow")
-        if folders := [Path("metrics/tables", form) for form in params.tables]:
+        folders = [Path("metrics/tables", form) for form in params.tables]
+        if folders := folders + [BENCHMARK_TABLES] * bool(params.benchmarks.keys() & params.datasets):
             hashes = [file_hash(file) for folder in folders for file in sorted(folder.iterdir())]
             mlflow.log(fingerprint(hashes), "tables", artifacts=folders)
 

@@ -21,9 +21,9 @@ from protoadapt.run.export.consumers import EXPORT_FORMATS, ExportFormat
 from protoadapt.run.export.copies import Suffixes, loadable_file
 from protoadapt.run.export.destination import RECORD_FILE, export_folder, write_record
 from protoadapt.run.export.portable_names import distinct_names
-from protoadapt.run.prediction_table import FORMULA_START, as_csv
+from protoadapt.run.prediction_table import as_csv
 from protoadapt.run.scene import Scene
-from protoadapt.storage import write_file
+from protoadapt.storage import FORMULA_START, write_file
 
 TABLE_FILE, LEFT_OUT_FILE = "export.csv", "left_out.csv"
 ROOT_OPTION = "--root (in Python, load(folder, root=...))"
