@@ -33,7 +33,7 @@ def _table_of(group: list[Result]) -> Table:
             rows[number] = rows[number]._replace(method=with_changes(each.method, [each]))
     return Table(
         "_".join(filter(None, [first.dataset, first.setting, first.study])),
-        f"{_subject(first)} {first.split}, {_measure(group)}",
+        f"{_subject(first)} {first.split}, {_score_name_of(group)}",
         [*tasks, AVERAGE],
         rows,
     )
@@ -57,7 +57,7 @@ def _comparison_of(group: list[Result]) -> Table:
         for row in table.rows
     ]
     headings = {"method": "method"} | ({"backbone": "features"} if any(row.features for row in rows) else {})
-    title = f"{_subject(first)}, {_measure(group)} in percent"
+    title = f"{_subject(first)}, {_score_name_of(group)} in percent"
     return replace(table, title=title, rows=rows, notes=[" ".join(notes)], headings=headings)
 
 
@@ -71,6 +71,6 @@ def _subject(result: Result) -> str:
     return f"{title_of(result.dataset)}{', CPR ablations' * bool(result.study)}, {result.setting}"
 
 
-def _measure(group: list[Result]) -> str:
+def _score_name_of(group: list[Result]) -> str:
     """A method that failed on every task does not know it."""
     return next((each for each in group if each.scores), group[0]).score_name

@@ -27,8 +27,8 @@ class SPL(CAPLS):
         self._require_whole(1, "pca_dimensions")
 
     def _fit_reduction(self, unit_rows: np.ndarray) -> None:
-        self.mean_ = unit_rows.mean(axis=0)
-        self.axes_ = principal_axes(unit_rows - self.mean_, self.pca_dimensions)
+        self.axes_ = principal_axes(unit_rows - unit_rows.mean(axis=0), self.pca_dimensions)
+        self.mean_ = 0.0  # the authors project the rows uncentred; a model saved by 0.2 has a mean here
 
     def _reduce(self, unit_rows: np.ndarray) -> np.ndarray:
         return unit((unit_rows - self.mean_) @ self.axes_)
@@ -44,7 +44,7 @@ class SPL(CAPLS):
             sizes = np.bincount(nearest, minlength=len(centres)).astype(np.float32)[:, None]
             means = group_sums(target, nearest, len(centres)) / np.maximum(sizes, 1)
             centres, previous = np.where(sizes > 0, means, centres), nearest
-        self.target_centres_ = centres
+        self.target_centres_ = unit(centres)
 
     def _probabilities(self, embedded: np.ndarray) -> np.ndarray:
         squared = 1 - 2 * embedded @ self.target_centres_.T + (self.target_centres_**2).sum(axis=1)
