@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -39,8 +40,8 @@ from tests.support import (
     write_classes,
 )
 
-PAGE = (CHECKOUT / "docs/benchmarks.md").read_text(encoding="utf-8")
-MEDIANS = re.search(r"```py\n(.*?)```", PAGE, re.DOTALL)[1]
+PAGE = (CHECKOUT / "docs/extending.md").read_text(encoding="utf-8")
+MEDIANS = textwrap.dedent(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
 WORST = """
 import numpy as np
 class Worst:

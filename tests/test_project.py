@@ -34,14 +34,15 @@ def test_a_wheel_makes_a_project_that_runs_and_follows_an_upgrade(tmp_path):
     page = (CHECKOUT / "docs/benchmarks.md").read_text(encoding="utf-8")
     (project.folder / "mine.py").write_text(re.search(r"```py\n(.*?)```", page, re.DOTALL)[1])
     project.set_params(
-        datasets=["b"], benchmarks={"b": {"root": "set"}}, methods=["mncp", "spl", "mine:Medians"]
+        datasets=["b"], benchmarks={"b": {"root": "set"}}, methods=["mncp", "spl", "mine:Centred"]
     )
     # Git tracks neither the data nor the method, so the experiment's copy has neither.
     project.run("git config user.name test")
     project.run("git config user.email test@localhost")
-    project.run("dvc exp run --temp --name first -S k=3 -S +Medians.quantile=0.4")
+    project.run("dvc exp run --temp --name first -S k=3 -S +Centred.strength=0.4")
     assert project.runs("mncp")[0].data.params["k"] == "3"
-    assert project.runs("mine:Medians")[0].data.params["quantile"] == "0.4"
+    assert project.runs("mine:Centred")[0].data.params["strength"] == "0.4"
+    assert project.runs("mine:Centred")[0].data.metrics["score"] == 100
 
     def surveyed():
         project.run("python -m protoadapt.stages.survey")
