@@ -46,7 +46,7 @@ stages:
       params: [own, backbone, weights, features]
       outs:
         - data/features/${item}.npz
-        - data/backbones/${item}  # of all but the first
+        - data/backbones/${item}  # their names, and the features of all but the first
 
   mncp:  # with NN and NCP
     matrix:
@@ -54,7 +54,7 @@ stages:
     cmd: python -m protoadapt.stages.adapt mncp ${item.dataset}
     deps: [&manifest "data/manifests/${item.dataset}.json", &features "data/features/${item.dataset}.npz",
       &backbones "data/backbones/${item.dataset}", data/survey/mncp.json]
-    params: [methods, settings, splits, seeds, backbone, k, iterations]
+    params: [methods, settings, splits, seeds, k, iterations]
     outs:
       - data/results/${item.dataset}/mncp.json
 
@@ -63,7 +63,7 @@ stages:
       dataset: ${datasets}
     cmd: python -m protoadapt.stages.adapt cpr ${item.dataset}
     deps: [*manifest, *features, *backbones, data/survey/cpr.json]
-    params: [methods, settings, splits, seeds, backbone, cpr, finetune, own]
+    params: [methods, settings, splits, seeds, cpr, finetune, own]
     outs:
       - data/results/${item.dataset}/cpr.json
 
@@ -72,7 +72,7 @@ stages:
       dataset: ${datasets}
     cmd: python -m protoadapt.stages.adapt baselines ${item.dataset}
     deps: [*manifest, *features, *backbones, data/survey/baselines.json, data/params/baselines.json]
-    params: [methods, settings, splits, seeds, backbone]
+    params: [methods, settings, splits, seeds]
     outs:
       - data/results/${item.dataset}/baselines.json
 
@@ -81,7 +81,7 @@ stages:
       dataset: ${datasets}
     cmd: python -m protoadapt.stages.adapt consensus ${item.dataset}
     deps: [*manifest, *features, *backbones, data/survey/consensus.json]
-    params: [methods, settings, splits, seeds, backbone, consensus]
+    params: [methods, settings, splits, seeds, consensus]
     outs:
       - data/results/${item.dataset}/consensus.json
 
@@ -90,7 +90,7 @@ stages:
       dataset: ${datasets}
     cmd: python -m protoadapt.stages.adapt own_methods ${item.dataset}
     deps: [*manifest, *features, *backbones, data/survey/own_methods.json]
-    params: [methods, settings, splits, seeds, backbone]
+    params: [methods, settings, splits, seeds]
     outs:
       - data/results/${item.dataset}/own_methods.json
 

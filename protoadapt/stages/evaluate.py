@@ -27,8 +27,11 @@ def main(params: Params, *show: str) -> None:
     write_csv(Path("metrics/scores.csv"), ["result", "score", "measure"], headlines)
     rows = [_task_row(each, task) for each in results for task in [*each.scores, *each.failures]]
     write_csv(Path("metrics/tasks.csv"), list(rows[0] if rows else ()), (list(row.values()) for row in rows))
-    BENCHMARK_TABLES.mkdir(exist_ok=True)
-    for table in comparison_tables(each for each in results if each.dataset in params.benchmarks):
+    tables = comparison_tables(each for each in results if each.dataset in params.benchmarks)
+    write_json(
+        BENCHMARK_TABLES / "index.json", [table.name for table in tables]
+    )  # DVC warns of an empty folder
+    for table in tables:
         for form in FILE_FORMATS:
             write_table(BENCHMARK_TABLES, form, table)
 

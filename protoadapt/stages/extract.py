@@ -11,12 +11,13 @@ from protoadapt.data.sides import read_own
 from protoadapt.params import Params
 from protoadapt.run.embed import embed, embed_own
 from protoadapt.stages import VIEWS_FILE, backbones_folder, features_file, run_stage
-from protoadapt.storage import read_json
+from protoadapt.storage import read_json, write_json
 
 
 def main(params: Params, name: str) -> None:
-    backbones_folder(name).mkdir(parents=True, exist_ok=True)
-    for number, each in enumerate(params.by_backbone(name)):
+    copies = params.by_backbone(name)
+    write_json(backbones_folder(name) / "names.json", [each.backbone[0] for each in copies])
+    for number, each in enumerate(copies):
         write_features(features_file(name, number), table_of(each, name, with_views=read_json(VIEWS_FILE)))
 
 
