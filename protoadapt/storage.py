@@ -1,6 +1,7 @@
 """Files: where the store is, how they are written whole or not at all, and how they are read back."""
 
 import csv
+import errno
 import json
 import os
 import shutil
@@ -8,14 +9,18 @@ import uuid
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from protoadapt.errors import InputError
+from protoadapt.messages import note
 
 MAX_TEXT_BYTES = 500_000_000
 # What NumPy raises for a missing or damaged `.npz` file.
 ARRAY_FILE_ERRORS = (OSError, ValueError, EOFError, KeyError, NotImplementedError, zipfile.BadZipFile)
+UNWRITABLE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOTDIR)
+STORE_REMEDY = "set PROTOADAPT_CACHE to move the store"
 
 
 def store_folder(name: str) -> Path:
@@ -33,20 +38,68 @@ def project_path(path: str | Path) -> Path:
 @contextmanager
 def atomic_path(destination: Path) -> Iterator[Path]:
     """A temporary path for a file or folder, which becomes `destination` only if the block ends well."""
-    destination.parent.mkdir(parents=True, exist_ok=True)
     partial = destination.with_name(f".{uuid.uuid4().hex[:12]}.partial{destination.suffix}")
+    with writing_to(destination):
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield partial
+            partial.replace(destination)
+        finally:
+            if partial.is_dir():
+                shutil.rmtree(partial)
+            elif partial.exists():
+                partial.unlink()
+
+
+@contextmanager
+def writing_to(destination: Path) -> Iterator[None]:
+    """A failure names `destination`; and, if that is in the store, how to move it."""
     try:
-        yield partial
-        partial.replace(destination)
+        yield
     except OSError as error:
-        # A full disk names no file, and the temporary name would mean nothing to the user.
-        if error.errno and error.filename in (None, str(partial)):
+        if not error.errno:
+            raise
+        # A full disk names no file, and a temporary name would mean nothing to the user.
+        if error.filename is None or Path(str(error.filename)).match(".*.partial*"):
             error.filename = str(destination)
+        failed, store = Path(str(error.filename)), store_folder("")
+        is_of_store = failed.is_relative_to(store) or store.is_relative_to(failed)
+        if is_of_store and destination.is_relative_to(store) and STORE_REMEDY not in str(error.strerror):
+            error.strerror = f"{error.strerror}; {STORE_REMEDY}"
         raise
-    finally:
-        if partial.is_dir():
-            shutil.rmtree(partial)
-        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def if_store_is_writable() -> Iterator[None]:
+    """Around the saving of what only spares a later run some time."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in UNWRITABLE:
+            raise
+        _note_unwritable(store_folder(""))
+
+
+@cache  # once is enough
+def _note_unwritable(store: Path) -> None:
+    note(f"{store} cannot be written, so features are not kept for the next run; {STORE_REMEDY}")
+
+
+def write_memo(destination: Path, content: Any) -> None:
+    """JSON in the store, which can be done without."""
+    with if_store_is_writable():
+        write_json(destination, content)
+
+
+@contextmanager
+def locked(destination: Path) -> Iterator[None]:
+    """Waits until no other process is making `destination`."""
+    from filelock import FileLock  # slow to import
+
+    with writing_to(destination):
+        lock = FileLock(destination.with_name(f".{destination.name}.lock")).acquire()
+    with lock:
+        yield
 
 
 def write_file(destination: Path, content: str | bytes) -> None:

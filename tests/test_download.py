@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import json
+import os
 import shutil
 import tarfile
 import zipfile
@@ -10,9 +12,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pyarrow import parquet, table
 from scipy.io import savemat
 
 from protoadapt.data.catalogue import Dataset, Part, Source, catalogue
+from protoadapt.data.downloads import part_images
 from protoadapt.data.public_sets import find_obtainable, obtain
 from protoadapt.data.tasks import Split
 from protoadapt.errors import InputError
@@ -158,6 +162,83 @@ def test_published_feature_sets(name, arrays, server):
     (limited,), (problem,) = find_obtainable([replace(entry, parts=parts)])
     assert list(limited.domains) == list(entry.domains)[1:]
     assert "gone.mat" in problem
+
+
+def write_shard(path, rows, names):
+    """As the hub's Office-Home. A row is (domain, class, file name); an image holds its class's name."""
+    domains, classes, _ = zip(*rows, strict=True)
+    images = [{"bytes": label.encode(), "path": file} for _, label, file in rows]
+    kinds = {"image": {"_type": "Image"}, "label": {"names": names, "_type": "ClassLabel"}}
+    columns = {"image": images, "domain": domains, "label": list(map(names.index, classes))}
+    parquet.write_table(
+        table(columns, metadata={"huggingface": json.dumps({"info": {"features": kinds}})}), path
+    )
+
+
+@pytest.fixture
+def office_home(server):
+    """The catalogue's entry, whose three shards are stand-ins. Domains run across their ends."""
+    entry, shards = catalogue()["office_home"], []
+    rows = [
+        (domain, label, file)
+        for domain in ("Art", "Clipart", "Product", "Real World")
+        for label, file in [("TV", "00002.jpg"), ("Table", None), ("TV", "00001.jpg")]
+    ]
+    for number, shard in enumerate(entry.parts[0].shards):
+        write_shard(file := server.folder / shard.file, rows[4 * number :][:4], ["TV", "Table"])
+        shards.append(replace(shard, url=f"{server.url}/{shard.file}", check=md5(file)))
+    return replace(entry, parts=[replace(entry.parts[0], shards=shards)])
+
+
+def test_office_home_comes_in_shards(office_home, server):
+    domains = by_domain(office_home)
+    assert list(domains) == ["art", "clipart", "product", "real"] and len(server.requests) == 3
+    for domain in domains.values():
+        assert [Path(file).read_text() for file in domain.images] == ["Table", "TV", "TV"]
+        assert domain.labels.tolist() == ["Table", "TV", "TV"]
+        assert [Path(path).name[:5] for path in domain.paths] == ["image", "00001", "00002"]
+
+
+def test_without_one_shard_the_error_names_every_way_to_get_the_set(office_home, server):
+    (server.folder / "office_home-1.parquet").unlink()
+    wanted = (
+        r"Save https://www\S+ as OfficeHome\S+ or( \S+ as office_home-\d.parquet (and|in)){3}.*1.parquet: 404"
+    )
+    with pytest.raises(InputError, match=wanted):
+        obtain(office_home)
+
+
+@pytest.mark.parametrize("name", ["office31", "office_home"])
+def test_an_archive_that_is_no_longer_online_still_serves(name, store, monkeypatch):
+    monkeypatch.setenv("PROTOADAPT_MIRROR_ONLY", "1")
+    entry, file = catalogue()[name], store / "downloads" / f"{name}.tar.gz"
+    file.parent.mkdir()
+    pack(file, {f"top/{domain}/Bike/1.jpg": b"x" for domain in entry.domains})
+    (part,) = entry.parts
+    sources = [each if each.url or each.page else replace(each, check=md5(file)) for each in part.sources]
+    assert list(by_domain(replace(entry, parts=[replace(part, sources=sources)]))) == list(entry.domains)
+
+
+def test_a_shard_with_the_real_file_lists_gives_the_published_sizes(tmp_path):
+    if not (lists := os.environ.get("PROTOADAPT_LISTS")):
+        pytest.skip("set PROTOADAPT_LISTS to a folder with office_home/<Domain>.txt")
+    paths = [word for file in Path(lists).glob("office_home/*.txt") for word in file.read_text().split()[::2]]
+    rows = [path.replace("RealWorld", "Real World").split("/") for path in paths]
+    write_shard(shard := tmp_path / "all.parquet", rows, sorted({label for _, label, _ in rows}))
+    entry = catalogue()["office_home"]
+    found = np.array([name.split("/") for name in dict(part_images(entry, entry.parts[0], shard))])
+    source, _ = entry.splits["universal"].sides(found[:, 1].tolist())
+    assert np.unique_counts(found[:, 0]).counts.tolist() == [2427, 4365, 4439, 4357]
+    assert np.unique_counts(found[np.isin(found[:, 1], source), 0]).counts.tolist() == [743, 1116, 1077, 1203]
+
+
+def test_a_shard_without_class_names_is_refused(tmp_path):
+    parquet.write_table(
+        table({"image": [b"x"], "domain": ["Art"], "label": [0]}), shard := tmp_path / "a.parquet"
+    )
+    entry = catalogue()["office_home"]
+    with pytest.raises(InputError, match="no table of images, domains and named labels"):
+        list(part_images(entry, entry.parts[0], shard))
 
 
 def test_visda_splits():

@@ -107,7 +107,7 @@ def test_office_caltech10_has_the_sizes_of_the_papers_table_2():
 def test_our_resnet50_gives_the_published_features():
     office = catalogue()["office31"]
     file = Source("office-D-resnet50-noft.mat", "git:a26affda86d065cb047dcea4292238323b6aa6d4")
-    theirs = read_features(fetch(office, Part(["dslr"], [file]))).features
+    theirs = read_features(*fetch(office, Part(["dslr"], [file]))).features
     ours = Extractor(Recipe("resnet50", crop=False)).extract(obtain(office.limited_to(["dslr"]))).features
     assert (unit(ours) * unit(theirs)).sum(axis=1).min() >= 0.999
 

@@ -29,6 +29,7 @@ class Part:
 
     domains: list[str]
     sources: list[Source]
+    shards: list[Source] = field(default_factory=list)  # one more copy, in several files; it is tried last
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,10 @@ def catalogue() -> dict[str, Dataset]:
 
 def _dataset(name: str, first_label: int = 0, **entry: Any) -> Dataset:
     entry["parts"] = [
-        Part(part["domains"], [Source(**source) for source in part["sources"]])
+        Part(
+            part["domains"],
+            *([Source(**each) for each in part.get(key, [])] for key in ("sources", "shards")),
+        )
         for part in entry.get("parts", [])
     ]
     entry["splits"] = {"closed": Split()} | {

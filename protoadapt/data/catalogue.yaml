@@ -5,6 +5,7 @@
 #   git:           its git blob id
 #   images:        a digest of the images in an archive, for archives that are not byte-stable
 #   count:         the number of images in a whole archive, where no checksum is published
+# A source with neither `url` nor `page` is no longer online, and serves those who have a copy.
 
 digits:
   title: Digits
@@ -125,7 +126,6 @@ office31:
           url: https://github.com/syorami/DDC-transfer-learning/archive/9090f7fdd7c149c6158c5145b516abee97bb0944.tar.gz
           check: images:333d50c3be4a28c608df5f01565735cb83c61696f3bc6509aee485ee18e7ebc7
         - file: office31.tar.gz
-          url: https://cornell.box.com/shared/static/3v2ftdkdhpz1lbbr4uhu0135w7m79p7q
           check: md5:89818e596f3cdda1d56da0f077435faa
   splits:
     partial:
@@ -147,11 +147,20 @@ office_home:
     - domains: [art, clipart, product, real]
       sources:
         - file: office_home.tar.gz
-          url: https://cornell.box.com/shared/static/xwsbubtcr8flqfuds5f6okqbr3z0w82t
           check: md5:52d6039512434aa561d66de9c10828c3
         - file: OfficeHomeDataset_10072016.zip
           page: https://www.hemanthdv.org/officeHomeDataset.html
           check: count:15588
+      shards:
+        - file: office_home-0.parquet
+          url: https://huggingface.co/datasets/flwrlabs/office-home/resolve/2a083645e3177afbd91ba4fa2651238f8994d335/data/train-00000-of-00003.parquet
+          check: sha256:a2519afebd495007309a3b8252a8f1eb8b1075c74a5e423fea54d24487e1edb1
+        - file: office_home-1.parquet
+          url: https://huggingface.co/datasets/flwrlabs/office-home/resolve/2a083645e3177afbd91ba4fa2651238f8994d335/data/train-00001-of-00003.parquet
+          check: sha256:8ce4a279c2fdf36ce3b84f3b00831c54ccc98dc0b4317af4891a819f6d66aab1
+        - file: office_home-2.parquet
+          url: https://huggingface.co/datasets/flwrlabs/office-home/resolve/2a083645e3177afbd91ba4fa2651238f8994d335/data/train-00002-of-00003.parquet
+          check: sha256:76eacc8b09fcf352e163a781c71460477462d246f842839bc977539444623330
   splits: &office_home_splits
     open: {shared: 25, target_only: 40}
     universal: {shared: 10, source_only: 5, target_only: 50}

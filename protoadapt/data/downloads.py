@@ -6,22 +6,17 @@ import os
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from urllib.parse import quote
 
-import requests
-from filelock import FileLock
-
-from protoadapt.data.catalogue import Dataset, Part
+from protoadapt.data.catalogue import Dataset, Part, Source
 from protoadapt.data.folders import is_clutter, is_image_name
+from protoadapt.data.transfer import TRANSFER_ERRORS, download
 from protoadapt.errors import InputError
 from protoadapt.hashing import file_hash
-from protoadapt.messages import progress
-from protoadapt.storage import atomic_path, project_path, store_folder
-
-TIMEOUT_SECONDS = (10, 60)  # to connect, and between bytes
+from protoadapt.storage import locked, project_path, store_folder
 
 MAX_IMAGE_BYTES = 1 << 28
 
@@ -30,34 +25,53 @@ class UnobtainableError(InputError):
     """No source gave a good copy."""
 
 
-def fetch(dataset: Dataset, part: Part) -> Path:
-    """The path of a copy that has passed its check."""
-    downloads = store_folder("downloads")
-    failures = []
-    with FileLock(downloads / f".{part.sources[0].file}.lock"):
-        for place, file in _candidates(part, downloads):
-            verify = partial(_verify, dataset, part, file)
-            try:
-                if isinstance(place, str):
-                    return _download(place, downloads / file, verify)
-                verify(place)
-                return place
-            except InputError as error:
-                failures.append(f"{place}: {error}")
-            except requests.RequestException as error:
-                status = error.response.status_code if error.response is not None else type(error).__name__
-                failures.append(f"{place}: {status}")
-    wanted = " or ".join(f"{source.url or source.page} as {source.file}" for source in part.sources)
+def fetch(dataset: Dataset, part: Part) -> list[Path]:
+    """The files of a copy that has passed its check: one of the part's sources, or else all its shards."""
+    failures: list[str] = []
+    if whole := _fetch_any(dataset, part, part.sources, failures):
+        return [whole]
+    shards = []
+    for shard in part.shards:
+        if not (found := _fetch_any(dataset, part, [shard], failures)):
+            break
+        shards.append(found)
+    if shards and len(shards) == len(part.shards):
+        return shards
+
+    def wanted(sources: list[Source], word: str) -> str:
+        return word.join(f"{at} as {each.file}" for each in sources if (at := each.url or each.page))
+
+    copies = " or ".join(filter(None, [wanted(part.sources, " or "), wanted(part.shards, " and ")]))
     tried = f" Tried {'; '.join(failures)}." if failures else ""
     raise UnobtainableError(
-        f"cannot get {dataset.name} ({', '.join(part.domains)}). Save {wanted} in {downloads}, "
-        f"or in a folder that PROTOADAPT_MIRROR names.{tried}"
+        f"cannot get {dataset.name} ({', '.join(part.domains)}). Save {copies} "
+        f"in {store_folder('downloads')}, or in a folder that PROTOADAPT_MIRROR names.{tried}"
     )
 
 
-def _candidates(part: Part, downloads: Path) -> Iterator[tuple[Path | str, str]]:
+def _fetch_any(dataset: Dataset, part: Part, sources: list[Source], failures: list[str]) -> Path | None:
+    """The first good copy of one file. `failures` gains a line for each place that gave none."""
+    downloads = store_folder("downloads")
+    with locked(downloads / sources[0].file):
+        for place, file in _candidates(sources, downloads):
+            verify = partial(_verify, dataset, part, [each.check for each in sources if each.file == file])
+            try:
+                if isinstance(place, Path):
+                    verify(place)
+                    return place
+                download(place, downloads / file, verify)
+                return downloads / file
+            except InputError as error:
+                failures.append(f"{place}: {error}")
+            except TRANSFER_ERRORS as error:
+                status = getattr(getattr(error, "response", None), "status_code", type(error).__name__)
+                failures.append(f"{place}: {status}")
+    return None
+
+
+def _candidates(sources: list[Source], downloads: Path) -> Iterator[tuple[Path | str, str]]:
     """(a local file or a URL, its file name), in the order to try them."""
-    files = list(dict.fromkeys(source.file for source in part.sources))
+    files = list(dict.fromkeys(source.file for source in sources))
     mirror = os.environ.get("PROTOADAPT_MIRROR", "").removeprefix("file://")
     mirror_is_url = mirror.startswith(("http://", "https://"))
     for folder in [downloads, project_path(mirror)] if mirror and not mirror_is_url else [downloads]:
@@ -65,26 +79,13 @@ def _candidates(part: Part, downloads: Path) -> Iterator[tuple[Path | str, str]]
     if mirror_is_url:
         yield from ((f"{mirror.rstrip('/')}/{quote(file)}", file) for file in files)
     if os.environ.get("PROTOADAPT_MIRROR_ONLY") != "1":
-        yield from ((source.url, source.file) for source in part.sources if source.url)
+        yield from ((source.url, source.file) for source in sources if source.url)
 
 
-def _download(url: str, destination: Path, verify: Callable[[Path], None]) -> Path:
-    with requests.get(url, stream=True, timeout=TIMEOUT_SECONDS) as response:
-        response.raise_for_status()
-        size = int(response.headers.get("Content-Length", 0)) or None
-        bar = progress(total=size, desc=destination.name, unit="B", unit_scale=True)
-        with atomic_path(destination) as unverified:
-            with unverified.open("wb") as file, bar:
-                for chunk in response.iter_content(1 << 20):
-                    bar.update(file.write(chunk))
-            verify(unverified)
-    return destination
-
-
-def _verify(dataset: Dataset, part: Part, file: str, path: Path) -> None:
-    """Pass if `path` is any of the copies that go by the name `file`."""
-    checks = (source.check.split(":") for source in part.sources if source.file == file)
-    if not any(_measure(dataset, part, path, kind) == expected for kind, expected in checks):
+def _verify(dataset: Dataset, part: Part, checks: list[str], path: Path) -> None:
+    """Pass if `path` is any of the copies that go by its name."""
+    pairs = (check.split(":") for check in checks)
+    if not any(_measure(dataset, part, path, kind) == expected for kind, expected in pairs):
         raise InputError("incomplete, corrupt or another file (its checksum differs)")
 
 
@@ -125,6 +126,9 @@ def images_digest(hashes: Iterable[tuple[str, str]]) -> str:
 
 
 def _image_members(archive: Path) -> Iterator[tuple[str, bytes]]:
+    if archive.suffix == ".parquet":
+        yield from _parquet_members(archive)
+        return
     if archive.suffix == ".zip":
         with zipfile.ZipFile(archive) as zipped:
             for entry in zipped.infolist():
@@ -135,6 +139,26 @@ def _image_members(archive: Path) -> Iterator[tuple[str, bytes]]:
         for member in tar:
             if _is_wanted(member.name, member.size) and member.isfile() and (file := tar.extractfile(member)):
                 yield member.name, file.read()
+
+
+def _parquet_members(shard: Path) -> Iterator[tuple[str, bytes]]:
+    """From the columns `image`, `domain` and `label`, as Hugging Face's `datasets` writes them."""
+    from pyarrow import ArrowException, parquet  # slow to import
+
+    from protoadapt.data.records import label_names
+
+    try:
+        with parquet.ParquetFile(shard, pre_buffer=False) as table:
+            names = label_names(table)["label"]
+            rows = (row for batch in table.iter_batches(64) for row in batch.to_pylist())
+            for number, row in enumerate(rows):
+                # A row's own name keeps the original order, but it may be missing, and need not be unique.
+                own, content = PureWindowsPath(row["image"]["path"] or "image").stem, row["image"]["bytes"]
+                name = f"{row['domain']}/{names[row['label']]}/{own}-{shard.stem}-{number}.jpg"
+                if _is_wanted(name, len(content)):
+                    yield name, content
+    except (ArrowException, LookupError, TypeError) as error:
+        raise InputError(f"{shard} is no table of images, domains and named labels ({error!r})") from error
 
 
 def _is_wanted(name: str, size: int) -> bool:

@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from protoadapt.data import Samples
 from protoadapt.data.catalogue import Dataset, Part
@@ -16,7 +16,7 @@ from protoadapt.data.feature_files import read_features
 from protoadapt.data.folders import list_images
 from protoadapt.hashing import code_fingerprint, file_hash, fingerprint
 from protoadapt.messages import progress
-from protoadapt.storage import atomic_path, store_folder
+from protoadapt.storage import atomic_path, locked, store_folder
 
 DIGEST_FILE = ".digest"
 
@@ -24,14 +24,15 @@ DIGEST_FILE = ".digest"
 def obtain(dataset: Dataset) -> Samples:
     """The images or published features of all its domains. Whatever the store lacks is fetched again."""
     if dataset.kind == "features":
-        domains = {part.domains[0]: _published(dataset, fetch(dataset, part)) for part in dataset.parts}
+        domains = {part.domains[0]: _published(dataset, *fetch(dataset, part)) for part in dataset.parts}
     else:
         folders = {}
         if dataset.kind == "digits":
             folder = _stored(f"digits-{code_fingerprint('protoadapt.data.digits')}", _write_digits)
             folders = dict.fromkeys(dataset.domains, folder)
         for part in dataset.parts:
-            folder = _stored(f"{dataset.name}-{fingerprint(asdict(part))}", partial(_unpack, dataset, part))
+            key = fingerprint({name: value for name, value in asdict(part).items() if value})
+            folder = _stored(f"{dataset.name}-{key}", partial(_unpack, dataset, part))
             folders |= dict.fromkeys(part.domains, folder)
         domains = {domain: _class_folders(folders[domain], domain) for domain in dataset.domains}
     return Samples.joined([replace(each, domains=np.full(len(each), name)) for name, each in domains.items()])
@@ -56,7 +57,7 @@ def find_obtainable(datasets: list[Dataset]) -> tuple[list[Dataset], list[str]]:
 def _stored(name: str, write: Callable[[Path], None]) -> Path:
     """A folder of images, written anew if it is missing or no longer what was written."""
     folder = store_folder("images") / name
-    with FileLock(folder.with_name(f".{name}.lock")):
+    with locked(folder):
         recorded = folder / DIGEST_FILE
         if not (recorded.is_file() and recorded.read_bytes() == _folder_digest(folder)):
             with atomic_path(folder) as fresh:
@@ -78,7 +79,7 @@ def _write_digits(folder: Path) -> None:
 
 
 def _unpack(dataset: Dataset, part: Part, folder: Path) -> None:
-    images = part_images(dataset, part, fetch(dataset, part))
+    images = chain.from_iterable(map(partial(part_images, dataset, part), fetch(dataset, part)))
     for name, content in progress(images, f"unpacking {dataset.name}", unit=" images"):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)

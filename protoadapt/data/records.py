@@ -35,20 +35,24 @@ def json_table(path: Path) -> pd.DataFrame:
 
 
 def parquet_table(path: Path) -> pd.DataFrame:
-    """With the names that Hugging Face's `datasets` keeps for numbered labels."""
     import pyarrow.parquet
 
     try:
         with path.open("rb") as file:
             require_few_rows(path, (opened := pyarrow.parquet.ParquetFile(file)).metadata.num_rows)
             table = opened.read().to_pandas(ignore_metadata=True)
-        described = json.loads((opened.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
-        for column, kind in described.get("info", {}).get("features", {}).items():
-            if "names" in kind:
-                table[column] = table[column].map(dict(enumerate(kind["names"])))
+        for column, names in label_names(opened).items():
+            table[column] = table[column].map(names)
     except (pyarrow.ArrowException, json.JSONDecodeError, LookupError, AttributeError) as error:
         raise InputError(f"{path} cannot be read as Parquet: {error}") from error
     return _with_plain_images(table)
+
+
+def label_names(parquet_file: Any) -> dict[str, dict[int, str]]:
+    """For each column of numbered labels, the names that Hugging Face's `datasets` keeps."""
+    described = json.loads((parquet_file.schema_arrow.metadata or {}).get(b"huggingface", "{}"))
+    kinds = described.get("info", {}).get("features", {})
+    return {column: dict(enumerate(kind["names"])) for column, kind in kinds.items() if "names" in kind}
 
 
 def _with_plain_images(table: pd.DataFrame) -> pd.DataFrame:

@@ -12,7 +12,7 @@ import numpy as np
 from protoadapt.features.decode import DECODING_VERSION, AnyImage, size_if_ordinary
 from protoadapt.features.elongated import is_elongated
 from protoadapt.hashing import fingerprint
-from protoadapt.storage import ARRAY_FILE_ERRORS, atomic_path, store_folder
+from protoadapt.storage import ARRAY_FILE_ERRORS, atomic_path, if_store_is_writable, store_folder
 
 FORMAT_VERSION = 1
 AUGMENTATION_VERSION = 1  # raise it when a change to `augment` changes pixels, or stale views will be served
@@ -58,8 +58,7 @@ class FeatureCache:
             yield image, vector
         for shard in batched(_stored_in(self._version_1_folder, lacking) if lacking else (), SHARD_ROWS):
             kept = {image: vector for image, vector in shard if _is_as_in_version_1(images[image])}
-            with suppress(OSError):  # a served model's store may be read-only
-                self._write(kept)
+            self._write(kept)
             yield from kept.items()
 
     def add(self, image: str, vector: np.ndarray) -> None:
@@ -74,7 +73,10 @@ class FeatureCache:
     def _write(self, shard: dict[str, np.ndarray]) -> None:
         if shard:
             hashes, vectors = np.array(list(shard), "S"), np.stack(list(shard.values()))
-            with atomic_path(self._folder / f"{fingerprint(list(shard))}.npz") as partial:
+            with (
+                if_store_is_writable(),
+                atomic_path(self._folder / f"{fingerprint(list(shard))}.npz") as partial,
+            ):
                 np.savez(partial, hashes=hashes, vectors=vectors)
 
 

@@ -23,7 +23,7 @@ from protoadapt.features.texts import TextEmbedder
 from protoadapt.hashing import file_hash, fingerprint
 from protoadapt.messages import counted, note, option, progress
 from protoadapt.parallel import Workers
-from protoadapt.storage import read_or_empty, store_folder, write_json
+from protoadapt.storage import read_or_empty, store_folder, write_memo, writing_to
 
 if TYPE_CHECKING:
     from protoadapt.features.forward import Network
@@ -59,7 +59,7 @@ class Extractor:
     def has_weights(self, weights_hash: str) -> bool:
         """Whether an origin's hash is that of this backbone. Only the first answer loads it."""
         if self.origin != read_or_empty(self._memo):
-            write_json(self._memo, self.origin)
+            write_memo(self._memo, self.origin)
         return self.origin["weights"] == weights_hash
 
     @cached_property
@@ -104,7 +104,7 @@ class Extractor:
             self.origin = self._true_origin
             return self.extract(samples, view_pairs, flip)
         if self._is_cached and self.origin != read_or_empty(self._memo):
-            write_json(self._memo, self.origin)
+            write_memo(self._memo, self.origin)
         outcomes = progress(self._compute(missing), self.recipe.backbone, len(missing), unit=" images")
         try:
             for outcome, each in zip(outcomes, missing, strict=True):
@@ -239,7 +239,7 @@ def _unfilled(shape: tuple[int, ...]) -> np.ndarray:
     size = 4 * math.prod(shape)
     if size <= MAX_BYTES_IN_MEMORY:
         return np.full(shape, np.nan, np.float32)
-    with tempfile.TemporaryFile(dir=store_folder("features")) as file:
+    with writing_to(folder := store_folder("features")), tempfile.TemporaryFile(dir=folder) as file:
         # Written out first: through the map, a full disk would kill the process.
         chunk = np.full(1 << 20, np.nan, np.float32).tobytes()
         file.writelines(chunk for _ in range(0, size, len(chunk)))

@@ -1,6 +1,5 @@
 """How an image becomes the square that a backbone sees: as in the papers, or as a Hugging Face model asks."""
 
-from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from protoadapt.features.decode import AnyImage, open_rgb
 from protoadapt.features.elongated import folded_square, is_elongated
 from protoadapt.features.hub import files_stamp
 from protoadapt.hashing import fingerprint
-from protoadapt.storage import read_or_empty, store_folder, write_json
+from protoadapt.storage import read_or_empty, store_folder, write_memo
 
 
 class Framing(NamedTuple):
@@ -60,6 +59,5 @@ def preprocessing_of(backbone: str) -> dict[str, Any]:
         from protoadapt.features.towers import read_preprocessing
 
         found = read_preprocessing(backbone)
-        with suppress(OSError):  # a served model's store may be read-only
-            write_json(memo, found)
+        write_memo(memo, found)
     return found

@@ -13,7 +13,7 @@ from protoadapt.features.cache import TEXT, FeatureCache
 from protoadapt.features.hub import files_stamp, has_text_tower
 from protoadapt.hashing import fingerprint
 from protoadapt.messages import progress
-from protoadapt.storage import read_or_empty, store_folder, write_json
+from protoadapt.storage import read_or_empty, store_folder, write_memo
 
 if TYPE_CHECKING:
     from protoadapt.features.forward import TextNetwork
@@ -49,7 +49,7 @@ class TextEmbedder:
             network = _text_network(self)
             cache = FeatureCache(self._model | network.origin, TEXT)
             if origin != self._model | network.origin:  # vectors of other hardware are never mixed with ours
-                write_json(self.memo("origin"), self._model | network.origin)
+                write_memo(self.memo("origin"), self._model | network.origin)
                 found = dict(cache.find(text_of))
             missing = [each for each in text_of if each not in found]
             vectors = network.vectors([text_of[each] for each in missing])

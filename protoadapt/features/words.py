@@ -13,7 +13,7 @@ from protoadapt.features.extractor import Extractor
 from protoadapt.features.texts import TextEmbedder
 from protoadapt.hashing import code_fingerprint
 from protoadapt.messages import announce
-from protoadapt.storage import read_or_empty, write_json
+from protoadapt.storage import read_or_empty, write_memo
 
 # Not within iPhone, TVs or t-shirt.
 WORD_BREAK = re.compile(r"_|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\w\w)-(?=\w)")
@@ -81,7 +81,7 @@ def _vocabulary(embedder: TextEmbedder, memo: Path) -> tuple[tuple[str, ...], np
         )
     vectors = embedder.vectors([f"a photo of a {noun}." for noun in nouns])
     if code not in stored:
-        write_json(memo, {code: nouns})
+        write_memo(memo, {code: nouns})
     return tuple(nouns), vectors
 
 
