@@ -37,8 +37,13 @@ ui: install
 
 install: .venv/.installed
 
-.venv/.installed: pyproject.toml constraints.txt
-	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+# A .venv of too old a Python, or whose making was cut short, is made anew.
+OLDEST := $(shell cat .python-version)
+IS_NEW_ENOUGH := import sys; sys.exit(sys.version_info < tuple(map(int, "$(OLDEST)".split("."))))
+.venv/.installed: pyproject.toml constraints.txt .python-version
+	@.venv/bin/python -c 'import pip; $(IS_NEW_ENOUGH)' 2>/dev/null || { \
+		$(PYTHON) -c '$(IS_NEW_ENOUGH)' || { echo 'Python $(OLDEST) or later is needed: make PYTHON=/path/to/it' >&2; exit 1; }; \
+		$(PYTHON) -m venv --clear .venv; }
 	.venv/bin/python -m pip install --constraint constraints.txt --editable '.[dev]'
 	touch $@
 

@@ -129,7 +129,7 @@ def compare_training(task: Task, setup: Tuning, count: int) -> None:
     for compiled in [False] if setup.device == "cpu" else [False, True]:
         candidate = replace(setup, options=setup.options | {"compile": compiled})
         job = fit_of(task, candidate, steps=2 * count, warmup=0).job()
-        with repeatable():
+        with repeatable(choose_device(setup.device)):
             rate = step_rate(job.prepare().train(), count, setup.device)
         print(
             f"  ours, compile={compiled}: {rate:.2f} steps/s, {rate / plain:.1f}x (target 3x); "

@@ -9,6 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 URL_CREDENTIALS = re.compile(r"(?<=://)([^/\s]+|[^/\s:]*:\S*)@")
+# PyTorch and CUDA's libraries raise several kinds of RuntimeError for these.
+FULL_GPU = re.compile(r"(CUDA|HIP)( error:)? out of memory|CU\w+_ALLOC(ATION)?_FAILED")
+FULL_MEMORY = re.compile(r"DefaultCPUAllocator: (can't allocate|not enough) memory")
+NEED_LESS = "use a smaller image size or backbone; in fine-tuning, a smaller batch_size or fewer last_blocks."
 
 
 class InputError(ValueError):
@@ -23,6 +27,20 @@ class TrainingError(InputError):
 
 
 @contextmanager
+def memory_errors() -> Iterator[None]:
+    """PyTorch's lack of memory becomes a MemoryError that says what to do."""
+    try:
+        yield
+    except RuntimeError as error:
+        if FULL_GPU.search(str(error)):
+            remedy = f"End other programs that use it, or choose the CPU, or {NEED_LESS}"
+            raise MemoryError(f"The GPU is full. {remedy}") from error
+        if FULL_MEMORY.search(str(error)):
+            raise MemoryError(f"End other programs, or lower compute.workers, or {NEED_LESS}") from error
+        raise
+
+
+@contextmanager
 def as_program() -> Iterator[None]:
     """A user's mistake gets one message and no traceback, and a polite kill cleans up as Ctrl-C does."""
     # Searching the libraries' many objects for garbage, at import and again at exit, takes over a second.
@@ -32,7 +50,8 @@ def as_program() -> Iterator[None]:
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
             signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
-        yield
+        with memory_errors():
+            yield
     except InputError as error:
         sys.exit(f"error: {error}")
     except OSError as error:

@@ -42,9 +42,9 @@ class Job:
 
     def run(self) -> dict[str, np.ndarray]:
         """Fits `estimator`. If the backbone is saved, returns its hashes and both sides' new features."""
-        from protoadapt.hardware import repeatable
+        from protoadapt.hardware import choose_device, repeatable
 
-        with repeatable():
+        with repeatable(choose_device(self.tuning.device)):
             training = self.prepare()
             self._train(training)
             target = training.finish()
@@ -64,6 +64,7 @@ class Job:
         recipe, device = self.tuning.recipe, choose_device(self.tuning.device)
         source, target = (Pixels(np.load(file, mmap_mode="r"), rows, device) for file, rows in self.pixels)
         images = DomainPixels(source, target, framing_of(recipe).size, self.tuning.flip)
+        images.make_resident_if_they_fit()
         bf16 = choose_precision(recipe.precision, device) == "bf16"
         backbone = load_backbone(recipe)
         return FineTuning(self.estimator, self.frozen, images, backbone, bf16, **self.tuning.options)

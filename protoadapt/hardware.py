@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -12,22 +13,48 @@ import torch
 from threadpoolctl import threadpool_limits
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from protoadapt.errors import InputError
+from protoadapt.errors import InputError, memory_errors
+from protoadapt.messages import note_once
 
+CPU = torch.device("cpu")
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_TOP_PAD = -1, -3, -2
 
 
 def choose_device(name: str) -> torch.device:
     """A GPU comes with its number, since each thread has a current GPU of its own."""
+    if not (gpus := usable_gpus(name)):
+        return CPU
+    current = torch.cuda.current_device()  # a worker's own
+    return torch.device("cuda", current if current in gpus else gpus[0])
+
+
+def usable_gpus(name: str) -> tuple[int, ...]:
+    """The numbers of those that this choice of device allows. Only `cpu` and `auto` may leave none."""
     if name == "cpu" or (name == "auto" and not torch.cuda.is_available()):
-        return torch.device("cpu")
+        return ()
     if not torch.cuda.is_available():
         raise InputError(f"the device is set to {name}, but PyTorch sees no CUDA GPU")
-    number, count = int(name.partition(":")[2] or torch.cuda.current_device()), torch.cuda.device_count()
-    if number >= count:
+    number, count = name.partition(":")[2], torch.cuda.device_count()
+    if number and int(number) >= count:
         raise InputError(f"the device is set to {name}, but the last GPU here is cuda:{count - 1}")
-    return torch.device("cuda", number)
+    asked = [int(number)] if number else range(count)
+    if not (usable := tuple(filter(_has_kernels, asked))):
+        problem = f"this build of PyTorch has no kernels for the {torch.cuda.get_device_name(asked[0])}"
+        if name != "auto":
+            raise InputError(f"the device is set to {name}, but {problem}; install one that has, or use cpu")
+        note_once(f"{problem}, so the CPU is used")
+    return usable
+
+
+def _has_kernels(gpu: int) -> bool:
+    """Machine code (sm) runs on later GPUs of its own generation, and PTX (compute) on all later ones."""
+    has = torch.cuda.get_device_capability(gpu)
+    builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))  # none on ROCm
+    return not builds or any(
+        (int(major), int(minor)) <= has and (kind == "compute" or int(major) == has[0])
+        for kind, major, minor in builds
+    )
 
 
 def choose_precision(name: str, device: torch.device) -> str:
@@ -35,17 +62,37 @@ def choose_precision(name: str, device: torch.device) -> str:
     if name != "auto":
         return name
     if device.type == "cuda":
-        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
-    native = (
-        has_onednn()
-        and torch.cpu._is_avx512_bf16_supported()
-        and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    )
-    return "bf16" if native else "fp32"
+        with torch.cuda.device(device):
+            return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp32"
+    return "bf16" if cpu_has("avx512_bf16") and has_onednn(torch.bfloat16) else "fp32"
 
 
-def has_onednn() -> bool:
-    return torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64")
+def cpu_has(instructions: str) -> bool:
+    """PyTorch tells only through private functions. Should one go, just speed is lost."""
+    return getattr(torch.cpu, f"_is_{instructions}_supported", bool)()
+
+
+@cache
+def has_onednn(dtype: torch.dtype) -> bool:
+    """Whether the private operators that `accelerate` calls work in this PyTorch, on this CPU."""
+    if platform.machine() not in ("x86_64", "AMD64"):
+        return False
+    onednn, geometry = torch.ops.mkldnn, ([0, 0], [1, 1], [1, 1], 1)
+    rows = torch.ones(2, 2, dtype=dtype)
+    images, bias = rows[:, :, None, None], torch.ones(2, dtype=dtype)
+    try:
+        matrix = onednn._reorder_linear_weight(rows, 1024)
+        convolution = (images, onednn._reorder_convolution_weight(images, *geometry, images.shape), bias)
+        found = [
+            onednn._linear_pointwise(rows, matrix, bias, "none", [], ""),
+            onednn._convolution_pointwise(*convolution, *geometry, "relu", [], ""),
+            onednn._convolution_pointwise_.binary(
+                -images, *convolution, *geometry, "add", 1.0, "relu", [], ""
+            ),
+        ]
+        return [each.unique().tolist() for each in found] == [[3], [3], [2]]
+    except AttributeError, RuntimeError, TypeError:
+        return False
 
 
 def keep_freed_memory() -> None:
@@ -82,16 +129,17 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
-def careful_gpu() -> Iterator[None]:
-    """No autotuning, which would make the bits vary; fp32 is not cut to TF32; a full GPU is no crash."""
-    try:
-        with torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False):
-            yield
-    except torch.OutOfMemoryError as error:
-        raise MemoryError(
-            "The GPU is full. End other programs that use it, or use a smaller image size or the CPU; "
-            "in fine-tuning, a smaller batch_size or fewer last_blocks."
-        ) from error
+def careful_gpu(device: torch.device) -> Iterator[None]:
+    """No autotuning, which would make the bits vary; fp32 is not cut to TF32; a full GPU is no crash.
+
+    Pinned memory, autocast and CUDA graphs use the thread's current GPU, wherever the tensors are.
+    """
+    if device.type != "cuda":  # cuDNN's flags are the whole process's, so the CPU's threads leave them alone
+        yield
+        return
+    flags = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
+    with memory_errors(), torch.cuda.device(device), flags:
+        yield
 
 
 @contextmanager
@@ -113,7 +161,7 @@ def ordered_gradients() -> Iterator[None]:
 
 
 @contextmanager
-def repeatable() -> Iterator[None]:
+def repeatable(device: torch.device) -> Iterator[None]:
     """On one thread, or the bits would depend on where a job happens to run."""
-    with one_thread(), threadpool_limits(1), careful_gpu():
+    with one_thread(), threadpool_limits(1), careful_gpu(device):
         yield

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 
 from tqdm import tqdm
@@ -28,6 +28,12 @@ def note(message: str) -> None:
     _notes.get([]).append(message)
     if not _is_quiet.get():
         LOGGER.warning("note: %s", message)
+
+
+@cache
+def note_once(message: str) -> None:
+    """Of the machine, which is no part of a run's result."""
+    LOGGER.warning("note: %s", message)
 
 
 def warn(message: str) -> None:

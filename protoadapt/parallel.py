@@ -67,10 +67,9 @@ class Workers:
     def local_gpus(self) -> tuple[int, ...]:
         if self.device == "cpu":
             return ()
-        import torch
+        from protoadapt.hardware import usable_gpus  # imports PyTorch
 
-        _, _, number = self.device.partition(":")
-        return (int(number),) if number else tuple(range(torch.cuda.device_count()))
+        return usable_gpus(self.device)
 
     def map(self, work: Callable, items: Iterable, total: int, slow: bool) -> Iterator[Any]:
         """Unless they are known to be `slow`, local jobs run here until processes look worth starting."""
@@ -110,7 +109,7 @@ class Workers:
         try:
             yield from in_order(start, items, 2 * self.size, ray.get, partial(ray.cancel, force=True))
         except ray.exceptions.RayTaskError as error:
-            if isinstance(error.cause, InputError | OSError):
+            if isinstance(error.cause, InputError | OSError | MemoryError):
                 raise InputError(f"on the Ray cluster: {error.cause}") from error
             raise
         except ray.exceptions.RayError as error:
@@ -124,11 +123,14 @@ def _call(work: Callable, item: Any) -> Any:
 
 def _start_worker(parent: int, gpus: tuple[int, ...]) -> None:
     """Take a GPU that no other worker has, for as long as the parent lives."""
+    import psutil  # on Windows, `os.getppid` may be a launcher's, and stays as it is when the parent dies
     from filelock import FileLock, Timeout
 
     def end_with_parent(_: object) -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
+        with suppress(psutil.NoSuchProcess):
+            owner = psutil.Process(parent)
+            while owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(1)
         os._exit(1)
 
     seat = None  # a lock, since a worker may be replaced

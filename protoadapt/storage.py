@@ -9,12 +9,11 @@ import uuid
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from protoadapt.errors import InputError
-from protoadapt.messages import note
+from protoadapt.messages import note_once
 
 MAX_TEXT_BYTES = 500_000_000
 # What NumPy raises for a missing or damaged `.npz` file.
@@ -77,12 +76,7 @@ def if_store_is_writable() -> Iterator[None]:
     except OSError as error:
         if error.errno not in UNWRITABLE:
             raise
-        _note_unwritable(store_folder(""))
-
-
-@cache  # once is enough
-def _note_unwritable(store: Path) -> None:
-    note(f"{store} cannot be written, so features are not kept for the next run; {STORE_REMEDY}")
+        note_once(f"{store_folder('')} cannot be written, so no features are kept; {STORE_REMEDY}")
 
 
 def write_memo(destination: Path, content: Any) -> None:

@@ -22,7 +22,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag
 from mlflow.exceptions import MlflowException
 from mlflow.utils.file_utils import local_file_uri_to_path
-from sqlalchemy import make_url
+from sqlalchemy import Connection, Engine, event, make_url
 from sqlalchemy.exc import SQLAlchemyError
 
 from protoadapt.errors import InputError
@@ -136,9 +136,26 @@ def _open_store(uri: str, store: Path) -> str:
         return make_url(uri).set(database=str(path)).render_as_string()
 
     if not store.exists():
-        with atomic_path(store) as partial:
+        with atomic_path(store) as partial, _closing_databases():
             MlflowClient(uri_of(partial)).search_experiments()
     return uri_of(store)
+
+
+@contextmanager
+def _closing_databases() -> Iterator[None]:
+    """Those opened within the block. MLflow keeps them open, and Windows renames no open file."""
+    engines: set[Engine] = set()
+
+    def remember(connection: Connection) -> None:
+        engines.add(connection.engine)
+
+    event.listen(Engine, "engine_connect", remember)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "engine_connect", remember)
+        for engine in engines:
+            engine.dispose()
 
 
 def _experiment(client: MlflowClient, store: Path | None) -> str:

@@ -15,7 +15,7 @@ from protoadapt.features import Recipe
 from protoadapt.features.extractor import Extractor
 from protoadapt.finetune import Job
 from protoadapt.fit import plan_fits
-from protoadapt.hardware import repeatable
+from protoadapt.hardware import choose_device, repeatable
 from protoadapt.methods.cpr.training import Trainer
 from protoadapt.methods.prototypes import unit
 from protoadapt.parallel import Workers
@@ -111,7 +111,7 @@ def test_an_interrupted_fine_tuning_ends_with_the_bits_of_an_unbroken_one(make_j
 
 
 def test_a_step_never_waits_for_the_gpu(make_job):
-    with repeatable():
+    with repeatable(choose_device("cuda")):
         steps = make_job().prepare().train()
         next(steps)
         torch.cuda.set_sync_debug_mode("error")

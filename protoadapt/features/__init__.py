@@ -16,6 +16,7 @@ TIMM_NAMES = {
     "dinov2-base": "vit_base_patch14_dinov2.lvd142m",
 }
 HUB_NAMES = {"siglip-base": "google/siglip-base-patch16-224"}
+USUAL_SIZE = 224
 MODULE_PREFIX = "module:"  # before the class of a user's own module, to make its name
 # With the weights, these change what a feature means. Precision and device only change its rounding.
 RECIPE_KEYS = ("backbone", "image_size", "crop")
@@ -23,7 +24,7 @@ RECIPE_KEYS = ("backbone", "image_size", "crop")
 
 @dataclass(frozen=True)
 class Recipe:
-    """Where `image_size` is 0 or `crop` is None, a Hugging Face model's own holds; otherwise 224, cropped."""
+    """Where `image_size` is 0 or `crop` is None, `framing_of` gives the backbone's own."""
 
     backbone: str = DEFAULT_BACKBONE  # as `backbone_name` gives it
     weights: str | None = None  # a local safetensors file, in place of the published weights
@@ -34,8 +35,9 @@ class Recipe:
 
     def __post_init__(self) -> None:
         if not is_hugging_face(self.backbone):
-            object.__setattr__(self, "image_size", self.image_size or 224)
             object.__setattr__(self, "crop", self.crop is None or self.crop)
+        if self.backbone in (*TIMM_NAMES, "decaf6") or str(self.backbone).startswith(MODULE_PREFIX):
+            object.__setattr__(self, "image_size", self.image_size or USUAL_SIZE)
 
     def settings(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in (*RECIPE_KEYS, "weights", "precision")}

@@ -2,6 +2,7 @@
 
 On x86 this calls the oneDNN operators that `torch.compile` would emit, without its minute of compiling:
 weights are packed once, and a convolution applies its ReLU and residual sum in the same pass.
+They are private, so `has_onednn` tries them first.
 """
 
 import operator
@@ -16,7 +17,7 @@ from torch import Tensor, fx, nn
 from torch.fx.experimental.optimization import fuse
 
 from protoadapt.features import winograd
-from protoadapt.hardware import has_onednn, keep_freed_memory
+from protoadapt.hardware import cpu_has, has_onednn, keep_freed_memory
 
 # Layers go by the names of their classes here, so that a timm network never imports transformers.
 GELUS = {"GELU": "none", "GELUActivation": "none", "GELUTanh": "tanh", "NewGELUActivation": "tanh"}
@@ -35,10 +36,10 @@ def accelerate(network: nn.Module, device: torch.device, dtype: torch.dtype) -> 
         if type(layer) is nn.MultiheadAttention and layer.batch_first:
             layer.register_forward_pre_hook(_with_tokens_outermost)
     network.to(device, dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    if device.type == "cpu" and has_onednn():
+    if device.type == "cpu" and has_onednn(dtype):
         keep_freed_memory()
         # Short of AVX-512, arithmetic is the limit, and MKL's plain products are the fastest.
-        narrow = dtype == torch.float32 and not torch.cpu._is_avx512_supported()
+        narrow = dtype == torch.float32 and not cpu_has("avx512")
         for name, layer in list(network.named_modules()):
             if (
                 type(layer) is nn.Conv2d
@@ -81,7 +82,7 @@ def _streamline(network: nn.Module, blocks: list[Any], dtype: torch.dtype) -> No
                 mlp.fc1.activation = ("gelu", [], form)
                 setattr(mlp, name, nn.Identity())
     # The fused attention has no bf16 products short of AMX.
-    if dtype == torch.bfloat16 and not torch.cpu._is_amx_tile_supported():
+    if dtype == torch.bfloat16 and not cpu_has("amx_tile"):
         for block in blocks:
             block.attn.fused_attn = False
         if use_plain_attention := getattr(network, "use_plain_attention", None):

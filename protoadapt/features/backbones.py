@@ -12,8 +12,9 @@ from torch import Tensor, nn
 
 from protoadapt.errors import InputError
 from protoadapt.features import HUB_NAMES, MODULE_PREFIX, TIMM_NAMES, Recipe, is_hugging_face
-from protoadapt.features.framing import preprocessing_of
+from protoadapt.features.framing import framing_of, preprocessing_of
 from protoadapt.features.hub import model_config, one_line
+from protoadapt.features.timm_models import is_resized, require_size, resized, timm_network
 from protoadapt.hashing import fingerprint
 
 
@@ -23,7 +24,7 @@ class Backbone(nn.Module):
     scale: Tensor
     shift: Tensor
 
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, timm_name: str = "") -> None:
         super().__init__()
         config = getattr(
             network, "pretrained_cfg", {"mean": IMAGENET_DEFAULT_MEAN, "std": IMAGENET_DEFAULT_STD}
@@ -31,12 +32,16 @@ class Backbone(nn.Module):
         mean, deviation = (torch.tensor(config[key])[:, None, None] for key in ("mean", "std"))
         self.register_buffer("scale", 1 / (255 * deviation))
         self.register_buffer("shift", -mean / deviation)
-        self.network = network
+        self.network, self.timm_name = network, timm_name
         self.dtype = torch.float32
 
     def forward(self, images: Tensor) -> Tensor:
         pixels = torch.addcmul(self.shift, images.float(), self.scale)
-        return self.network(pixels.to(self.dtype).contiguous(memory_format=torch.channels_last)).float()
+        try:
+            return self.network(pixels.to(self.dtype).contiguous(memory_format=torch.channels_last)).float()
+        except AssertionError, RuntimeError, ValueError:
+            require_size(self.timm_name, images.shape[-1])
+            raise
 
     def weights_hash(self) -> str:
         return fingerprint(*(tensor.cpu().numpy() for tensor in self.state_dict().values()))
@@ -108,23 +113,26 @@ def load_backbone(recipe: Recipe) -> Backbone:
             f"unknown backbone {recipe.backbone!r}; use {', '.join(HUB_NAMES | TIMM_NAMES)}, decaf6, a timm "
             "name, a Hugging Face name (owner/model), or a folder with a config.json"
         )
+    name, size = TIMM_NAMES.get(recipe.backbone, recipe.backbone), framing_of(recipe).size
     try:
-        network = _decaf6(recipe) if recipe.backbone == "decaf6" else _timm_network(recipe)
+        network = _decaf6(recipe) if name == "decaf6" else timm_network(name, size, not recipe.weights)
     except Exception as error:  # the hub's HTTP client has its own exception types
+        require_size(name, size)
         raise InputError(
             f"cannot load the backbone {recipe.backbone} ({one_line(error)}). "
             "Without a connection, give its weights as a local .safetensors file."
         ) from error
     if recipe.weights:
-        _load_weights(network, Path(recipe.weights), recipe.backbone)
-    return Backbone(network).eval()
-
-
-def _timm_network(recipe: Recipe) -> nn.Module:
-    name = TIMM_NAMES.get(recipe.backbone, recipe.backbone)
-    config = timm.get_pretrained_cfg(name)
-    size = {"img_size": recipe.image_size} if config and config.fixed_input_size else {}
-    return timm.create_model(name, pretrained=not recipe.weights, num_classes=0, **size)  # type: ignore[arg-type]
+        path, weights = recipe.weights, _read_weights(Path(recipe.weights))
+        if isinstance(network, timm.models.VisionTransformer) and "pos_embed" in weights:
+            weights = timm.models.vision_transformer.checkpoint_filter_fn(weights, network)  # to this size
+        if fault := _load_weights(network, weights):
+            # Published weights are for the network's own size, which may be another.
+            if not is_resized(name, size) or _load_weights(original := timm_network(name), weights):
+                raise InputError(f"{path} does not hold weights of {recipe.backbone}: {fault}")
+            require_size(name, size)
+            network = resized(name, size, original)
+    return Backbone(network, name).eval()
 
 
 def _decaf6(recipe: Recipe) -> nn.Module:
@@ -134,27 +142,27 @@ def _decaf6(recipe: Recipe) -> nn.Module:
     return alexnet
 
 
-def _load_weights(network: nn.Module, path: Path, name: str) -> None:
+def _read_weights(path: Path) -> dict[str, Tensor]:
     try:
-        weights = load_file(path)
+        return load_file(path)
     except (OSError, SafetensorError) as error:
         raise InputError(
             f"cannot read weights from {path} ({error}). Only safetensors files are read; convert a "
             "checkpoint that you trust with safetensors.torch.save_file(torch.load(old), new)."
         ) from error
+
+
+def _load_weights(network: nn.Module, weights: dict[str, Tensor]) -> str:
+    """Returns why they do not fit, if they do not."""
     wanted = network.state_dict()
-    if isinstance(network, timm.models.VisionTransformer) and "pos_embed" in weights:
-        # Published weights may be for another image size.
-        weights = timm.models.vision_transformer.checkpoint_filter_fn(weights, network)
     for key, tensor in wanted.items():
         if key.endswith("num_batches_tracked"):
             weights.setdefault(key, tensor)
         elif key not in weights or weights[key].shape != tensor.shape:
-            raise InputError(
-                f"{path} does not hold weights of {name}: it has no {key} of shape {tuple(tensor.shape)}"
-            )
+            return f"it has no {key} of shape {tuple(tensor.shape)}"
     # A classifier is spare. Spare blocks mean a deeper network, whose first blocks would load but mislead.
     trunk = {key.split(".")[0] for key in wanted} - {"classifier", "head"}
     if spare := [key for key in weights if key not in wanted and key.split(".")[0] in trunk]:
-        raise InputError(f"{path} does not hold weights of {name}: it has a spare {spare[0]}")
+        return f"it has a spare {spare[0]}"
     network.load_state_dict({key: weights[key] for key in wanted})
+    return ""

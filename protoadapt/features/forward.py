@@ -1,7 +1,7 @@
 """A frozen backbone's forward pass over images or texts, on this machine's device."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import batched, chain
 from typing import Any
@@ -131,8 +131,7 @@ class Network:
 
     @contextmanager
     def _inference(self) -> Iterator[None]:
-        # cuDNN's flags are the whole process's, so the CPU's threads must leave them alone.
-        with torch.inference_mode(), careful_gpu() if self.device.type == "cuda" else nullcontext():
+        with torch.inference_mode(), careful_gpu(self.device):
             yield
 
     def _render(self, view: ImageView, pixels: np.ndarray, hashes: list[str]) -> Tensor:
@@ -154,7 +153,8 @@ class TextNetwork:
         self.device = choose_device(device)
         precision = choose_precision(recipe.precision, self.device)
         self.tower = TextTower(recipe).eval()
-        accelerate(self.tower, self.device, DTYPES[precision])
+        with careful_gpu(self.device):
+            accelerate(self.tower, self.device, DTYPES[precision])
         commit = model_folder(recipe.backbone).name
         self.origin = {"commit": commit, "precision": precision, "device": self.device.type}
 
@@ -168,7 +168,8 @@ class TextNetwork:
 
     @torch.inference_mode()
     def _run(self, tokens: dict[str, Tensor]) -> np.ndarray:
-        return self.tower(tokens).cpu().numpy()
+        with careful_gpu(self.device):
+            return self.tower(tokens).cpu().numpy()
 
 
 def _on_each_core(work: Callable, batches: Iterable) -> Iterator:

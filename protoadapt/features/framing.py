@@ -39,7 +39,7 @@ class Framing(NamedTuple):
 
 def framing_of(recipe: Recipe) -> Framing:
     if not is_hugging_face(recipe.backbone):
-        return Framing(recipe.image_size, bool(recipe.crop))
+        return Framing(recipe.image_size or _timm_size(recipe.backbone), bool(recipe.crop))
     own = preprocessing_of(recipe.backbone)
     size, crop = recipe.image_size or own["size"], own["crop"] if recipe.crop is None else recipe.crop
     if size < own["min_size"]:
@@ -50,6 +50,16 @@ def framing_of(recipe: Recipe) -> Framing:
     if crop and own["crop"]:
         return Framing(size, crop, own["margin"], own["resample"], own["stretch"])
     return Framing(size, crop, resample=own["resample"])
+
+
+def _timm_size(backbone: str) -> int:
+    """Remembered in the store, since it takes building the network to find it."""
+    memo = store_folder("features") / f"size-{fingerprint(backbone, version('timm'))}.json"
+    if not (size := read_or_empty(memo).get("size")):
+        from protoadapt.features.timm_models import default_size
+
+        write_memo(memo, {"size": (size := default_size(backbone))})
+    return size
 
 
 def preprocessing_of(backbone: str) -> dict[str, Any]:

@@ -26,14 +26,11 @@ MAX_SHARE_OF_DEVICE = 0.4  # of its free memory, for images; the rest is for act
 
 
 class Pixels:
-    """Some rows of decoded images: on the GPU if they fit, and otherwise left memory-mapped."""
+    """Some rows of decoded images: memory-mapped, unless they are made resident on the device."""
 
     def __init__(self, images: np.ndarray, rows: np.ndarray, device: torch.device) -> None:
         self.images, self.rows, self.device = images, rows, device
         self.resident: Tensor | None = None
-        size = len(rows) * images[0].nbytes
-        if device.type == "cuda" and size < MAX_SHARE_OF_DEVICE * torch.cuda.mem_get_info(device)[0]:
-            self.make_resident()
 
     def make_resident(self) -> None:
         self.resident = torch.empty(
@@ -58,6 +55,15 @@ class DomainPixels:
     target: Pixels
     size: int  # of the crop that the backbone sees
     flip: bool
+
+    def make_resident_if_they_fit(self) -> None:
+        """One budget holds for both domains."""
+        if self.source.device.type == "cuda":
+            budget = MAX_SHARE_OF_DEVICE * torch.cuda.mem_get_info(self.source.device)[0]
+            for side in (self.source, self.target):
+                if (size := len(side) * side.images[0].nbytes) <= budget:
+                    side.make_resident()
+                    budget -= size
 
 
 class FineTuning:
