@@ -1,7 +1,5 @@
 """The command line. Each command imports its work when it runs, so that `--help` answers at once."""
 
-import io
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -264,8 +262,6 @@ def log_command(run: RunFolder) -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Always exits."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # names in scripts that the console lacks
     with as_program():
         app(arguments, prog_name="protoadapt")
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import re
 import signal
 import sys
@@ -46,6 +47,8 @@ def as_program() -> Iterator[None]:
     # Searching the libraries' many objects for garbage, at import and again at exit, takes over a second.
     gc.set_threshold(200_000)
     atexit.register(_skip_last_collection)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names in scripts that the console lacks
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         if signal.getsignal(number) == signal.SIG_DFL:  # nohup's choice stands
             signal.signal(number, lambda number, _: sys.exit(128 + number))

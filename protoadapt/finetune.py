@@ -51,8 +51,8 @@ class Job:
             if not self.weights:
                 return {}
             source = training.features_of(training.images.source)
-        write_file(self.weights, save(_arrays(training.backbone.network.state_dict())))
-        hashes = np.array([training.backbone.weights_hash(), file_hash(self.weights)])
+            write_file(self.weights, save(_arrays(training.backbone.network.state_dict())))
+            hashes = np.array([training.backbone.weights_hash(), file_hash(self.weights)])
         return {"source": source, "target": target, "weights_hash": hashes[0], "weights_file_hash": hashes[1]}
 
     def prepare(self) -> FineTuning:

@@ -12,6 +12,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 from PIL import Image
 
@@ -40,6 +41,18 @@ def logged_runs():
         return mlflow.client.search_runs([mlflow.experiment], order_by=["start_time"])
 
 
+def replace_as_windows_does(path, destination):
+    assert str(path.resolve()) not in [file.path for file in psutil.Process().open_files()]
+    return path.rename(destination)
+
+
+def test_a_run_is_logged_without_git(shell, features, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    shell.succeeds(ADAPT, "--mlflow")
+    (run,) = logged_runs()
+    assert run.info.status == "FINISHED" and "mlflow.source.git.commit" not in run.data.tags
+
+
 def test_a_store_whose_making_was_interrupted_is_made_again(shell, monkeypatch):
     from alembic import op
 
@@ -53,6 +66,7 @@ def test_a_store_whose_making_was_interrupted_is_made_again(shell, monkeypatch):
         patch.setattr(op, "create_table", interrupted)
         logged_runs()
     assert not Path("mlflow.db").exists()
+    monkeypatch.setattr(Path, "replace", replace_as_windows_does)
     assert logged_runs() == []
 
 
