@@ -37,9 +37,11 @@ class Host(BaseHTTPRequestHandler):
             span = f"{start}-{start + len(body) - 1}" if body else "*"
             status, headers["Content-Range"] = 206 if body else 416, f"bytes {span}/{len(content)}"
         self.send_response(status)
-        for header in (headers | {"Content-Length": str(len(body))}).items():
+        length = {"Transfer-Encoding": "chunked"} if "chunked" in how else {"Content-Length": str(len(body))}
+        for header in (headers | length).items():
             self.send_header(*header)
         self.end_headers()
+        self.wfile.write(b"%x\r\n" % len(body) if "chunked" in how else b"")
         state.sent += len(body := body[: how.get("cut")])
         self.wfile.write(body)
 
@@ -93,10 +95,11 @@ def test_two_cuts_and_a_429_cost_no_byte(version, host, capsys):
     [
         [{"status": 503}, {"status": 0}, {"status": 500}],
         [{"cut": 100}] * 20,
+        [{"cut": 100, "chunked": True}],
         [{"cut": 100}, {"most": 500}],
         [{"cut": 100}, *[{"status": 0}] * 4],
     ],
-    ids=["errors", "more cuts than tries", "a short range", "away for a while"],
+    ids=["errors", "more cuts than tries", "within a chunk", "a short range", "away for a while"],
 )
 def test_other_troubles_cost_no_byte(plan, host):
     host.plan += plan
