@@ -1,7 +1,5 @@
 """The command line. Each command imports its work when it runs, so that `--help` answers at once."""
 
-import io
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -301,8 +299,6 @@ def ui_command(port: Annotated[int, Option(min=1, max=65535, help="On 127.0.0.1.
 
 def main(arguments: list[str] | None = None) -> None:
     """Always exits."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # names in scripts that the console lacks
     with as_program():
         app(arguments, prog_name="protoadapt")
 

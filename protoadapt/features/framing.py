@@ -1,6 +1,5 @@
 """How an image becomes the square that a backbone sees: as in the papers, or as a Hugging Face model asks."""
 
-from contextlib import suppress
 from importlib.metadata import version
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from protoadapt.features.decode import AnyImage, open_rgb
 from protoadapt.features.elongated import folded_square, is_elongated
 from protoadapt.features.hub import files_stamp
 from protoadapt.hashing import fingerprint
-from protoadapt.storage import read_or_empty, store_folder, write_json
+from protoadapt.storage import read_or_empty, store_folder, write_memo
 
 
 class Framing(NamedTuple):
@@ -40,7 +39,7 @@ class Framing(NamedTuple):
 
 def framing_of(recipe: Recipe) -> Framing:
     if not is_hugging_face(recipe.backbone):
-        return Framing(recipe.image_size, bool(recipe.crop))
+        return Framing(recipe.image_size or _timm_size(recipe.backbone), bool(recipe.crop))
     own = preprocessing_of(recipe.backbone)
     size, crop = recipe.image_size or own["size"], own["crop"] if recipe.crop is None else recipe.crop
     if size < own["min_size"]:
@@ -53,6 +52,16 @@ def framing_of(recipe: Recipe) -> Framing:
     return Framing(size, crop, resample=own["resample"])
 
 
+def _timm_size(backbone: str) -> int:
+    """Remembered in the store, since it takes building the network to find it."""
+    memo = store_folder("features") / f"size-{fingerprint(backbone, version('timm'))}.json"
+    if not (size := read_or_empty(memo).get("size")):
+        from protoadapt.features.timm_models import default_size
+
+        write_memo(memo, {"size": (size := default_size(backbone))})
+    return size
+
+
 def preprocessing_of(backbone: str) -> dict[str, Any]:
     """Remembered in the store, since it takes transformers to read it."""
     key = fingerprint(files_stamp(backbone), version("transformers"))
@@ -60,6 +69,5 @@ def preprocessing_of(backbone: str) -> dict[str, Any]:
         from protoadapt.features.towers import read_preprocessing
 
         found = read_preprocessing(backbone)
-        with suppress(OSError):  # a served model's store may be read-only
-            write_json(memo, found)
+        write_memo(memo, found)
     return found
