@@ -11,7 +11,7 @@ import protoadapt
 from protoadapt.config import Options, choose_method
 from protoadapt.data.inputs import read_inputs
 from protoadapt.data.tasks import own_task
-from protoadapt.features import Recipe
+from protoadapt.features import Recipe, forward
 from protoadapt.features.extractor import Extractor
 from protoadapt.finetune import Job
 from protoadapt.fit import plan_fits
@@ -78,6 +78,16 @@ def test_a_vector_does_not_depend_on_the_other_images(recipe, files, tmp_path, m
     np.testing.assert_equal(
         [apart.features, apart.views], [together.features[:-8:-1], together.views[:-8:-1]]
     )
+
+
+def test_helper_processes_change_no_vector(tiny_recipe, files, tmp_path, monkeypatch):
+    (broken := tmp_path / "broken.png").write_bytes(b"no image")
+    expected = extracted([broken, *files], tiny_recipe, GPU, view_pairs=1)
+    monkeypatch.setenv("PROTOADAPT_CACHE", str(tmp_path / "another store"))
+    monkeypatch.setattr(forward, "MIN_IMAGES_FOR_HELPERS", 1)
+    found = extracted([broken, *files], tiny_recipe, GPU, view_pairs=1)
+    assert found.problems.tolist() == expected.problems.tolist()
+    np.testing.assert_equal([found.features, found.views], [expected.features, expected.views])
 
 
 def test_text_vectors_are_those_of_a_cpu(tiny_siglip):

@@ -1,7 +1,7 @@
 """A frozen backbone's forward pass over images or texts, on this machine's device."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from itertools import batched, chain
 from typing import Any
@@ -15,6 +15,7 @@ from protoadapt.features import Recipe, augment
 from protoadapt.features.accelerate import accelerate
 from protoadapt.features.backbones import Backbone, load_backbone
 from protoadapt.features.cache import PLAIN, ImageView, Missing
+from protoadapt.features.decoders import squares_from_helper
 from protoadapt.features.framing import framing_of
 from protoadapt.features.hub import model_folder
 from protoadapt.hardware import (
@@ -22,6 +23,7 @@ from protoadapt.hardware import (
     careful_gpu,
     choose_device,
     choose_precision,
+    keep_freed_memory,
     one_thread,
     single_core_threads,
 )
@@ -30,6 +32,7 @@ from protoadapt.parallel import in_order
 
 CPU_BATCH = 4  # its activations stay in a core's cache
 DECODED_AT_ONCE = 16  # by a core, for a GPU
+MIN_IMAGES_FOR_HELPERS = 512  # threads decode fewer before the processes have started
 TEXT_BATCHES = {"cpu": 8, "cuda": 128}
 GPU_BYTES_A_PIXEL = 4096  # a generous bound on the activations of the usual backbones
 
@@ -73,16 +76,18 @@ class Network:
         elif self.device.type == "cpu":
             found = _on_each_core(self._run, batched(images, self._batch_size))
         else:  # one thread drives the GPU, as each would plan all its convolutions anew
-            decoded = chain.from_iterable(_on_each_core(self._decode, batched(images, DECODED_AT_ONCE)))
+            keep_freed_memory()
+            decode = self._decode_in_helper if len(images) >= MIN_IMAGES_FOR_HELPERS else self._decode
+            decoded = chain.from_iterable(_on_each_core(decode, batched(images, DECODED_AT_ONCE)))
             found = map(self._embed_views, batched(decoded, self._batch_size))
         for outcomes in found:
             yield from outcomes
 
     def lone_vector(self, image: Any) -> np.ndarray:
         """(1, d), with all cores on the one image. Its rounding may differ from that in a batch."""
-        pixels = self.framing.square(image, self._side(PLAIN))[None]
+        pixels = self.framing.square(image, self._side(PLAIN))
         with self._inference():
-            return self.model(self._render(PLAIN, pixels, [])).cpu().numpy()
+            return self.model(self._render(PLAIN, [pixels], [])).cpu().numpy()
 
     @cached_property
     def _batch_size(self) -> int:
@@ -97,6 +102,9 @@ class Network:
         """Of the square that the image is resized to."""
         return self.framing.uncropped_size if self.framing.crop or view != PLAIN else self.framing.size
 
+    def _sides(self, image: Missing) -> set[int]:
+        return set(map(self._side, image.views))
+
     def _run(self, batch: Sequence[Missing]) -> list[np.ndarray | str]:
         return self._embed_views(self._decode(batch))
 
@@ -104,11 +112,21 @@ class Network:
         decoded: list[Decoded] = []
         for each in batch:
             try:
-                sides = set(map(self._side, each.views))
-                decoded.append((each, {side: self.framing.square(each.image, side) for side in sides}))
+                squares = {side: self.framing.square(each.image, side) for side in self._sides(each)}
+                decoded.append((each, squares))
             except InputError as error:
                 decoded.append((each, str(error)))
         return decoded
+
+    def _decode_in_helper(self, batch: Sequence[Missing]) -> list[Decoded]:
+        """Open images are decoded here; so is any that the helper could not read, which tells us why."""
+        files = [each for each in batch if isinstance(each.image, str | bytes)]
+        wanted = [(each.image, side) for each in files for side in self._sides(each)]
+        found, by_hash = squares_from_helper(self.framing, wanted), {}
+        for each in files:
+            with suppress(KeyError):
+                by_hash[each.hash] = each, {side: found[each.image, side] for side in self._sides(each)}
+        return [by_hash.get(each.hash) or self._decode([each])[0] for each in batch]
 
     def _embed_views(self, batch: Sequence[Decoded]) -> list[np.ndarray | str]:
         by_view: dict[ImageView, dict[str, np.ndarray]] = {}
@@ -124,7 +142,7 @@ class Network:
 
     def _embed(self, view: ImageView, by_hash: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         with self._inference():
-            images = self._render(view, np.stack(list(by_hash.values())), list(by_hash))
+            images = self._render(view, list(by_hash.values()), list(by_hash))
             if len(images) < self._batch_size:
                 images = torch.cat([images, images[:1].expand(self._batch_size - len(images), -1, -1, -1)])
             return dict(zip(by_hash, self.model(images).cpu().numpy(), strict=False))
@@ -134,8 +152,12 @@ class Network:
         with torch.inference_mode(), careful_gpu(self.device):
             yield
 
-    def _render(self, view: ImageView, pixels: np.ndarray, hashes: list[str]) -> Tensor:
-        images = augment.to_device(pixels, self.device).permute(0, 3, 1, 2)
+    def _render(self, view: ImageView, squares: list[np.ndarray], hashes: list[str]) -> Tensor:
+        # Stacked straight into pinned memory, which spares the thread that drives a GPU a second copy.
+        shape, is_for_gpu = (len(squares), *squares[0].shape), self.device.type == "cuda"
+        pixels = torch.empty(shape, dtype=torch.uint8, device="cpu", pin_memory=is_for_gpu)
+        np.stack(squares, out=pixels.numpy())
+        images = pixels.to(self.device, non_blocking=True).permute(0, 3, 1, 2)
         if view == PLAIN:
             return augment.centre_view(images, self.framing.size)
         seeds = (int(fingerprint(each, view), 16) for each in hashes)
