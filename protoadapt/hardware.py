@@ -3,7 +3,7 @@
 import ctypes
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
@@ -12,6 +12,8 @@ from typing import Any
 import torch
 from threadpoolctl import threadpool_limits
 from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.nn.functional import interpolate
+from torch.overrides import TorchFunctionMode
 
 from protoadapt.errors import InputError, memory_errors
 from protoadapt.messages import note_once
@@ -142,6 +144,25 @@ def careful_gpu(device: torch.device) -> Iterator[None]:
         yield
 
 
+class ResizingByProducts(TorchFunctionMode):
+    """A transformer resizes its table of positions bicubically, whose gradient has no ordered kernel."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        options = dict(kwargs or {})
+        if function is not interpolate or options["mode"] != "bicubic" or not args[0].requires_grad:
+            return function(*args, **options)
+        table, sizes, factors = args[0], options.pop("size"), options.pop("scale_factor")
+
+        def weights(axis: int) -> torch.Tensor:
+            """(old, new): what becomes of each place along one axis."""
+            size, factor = (each[axis] if isinstance(each, Sequence) else each for each in (sizes, factors))
+            places = torch.eye(table.shape[axis], device=table.device)[None, :, :, None].repeat(1, 1, 1, 2)
+            return interpolate(places, size and (size, 2), factor and (factor, 1), **options)[0, :, :, 0]
+
+        with torch.autocast(table.device.type, enabled=False):
+            return (weights(-2).T @ table.float() @ weights(-1)).to(table.dtype)
+
+
 @contextmanager
 def ordered_gradients() -> Iterator[None]:
     """Around a forward pass on a GPU, where attention and resizing would sum their gradients in any order.
@@ -153,7 +174,7 @@ def ordered_gradients() -> Iterator[None]:
     torch.set_deterministic_debug_mode(max(mode, 1))
     deterministic.fill_uninitialized_memory = False  # it would cost a kernel for each new tensor
     try:
-        with sdpa_kernel(SDPBackend.MATH):
+        with sdpa_kernel(SDPBackend.MATH), ResizingByProducts():
             yield
     finally:
         torch.set_deterministic_debug_mode(mode)

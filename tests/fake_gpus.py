@@ -83,6 +83,8 @@ class FakeKernels(TorchDispatchMode):
         if operator is torch.ops.aten._has_compatible_shallow_copy_type.default:  # `Module.to` asks
             return False
         args, kwargs = tree_map_only(torch.device, self._real_place, (args, kwargs or {}))
+        if kwargs.pop("pin_memory", False):  # it belongs to the current GPU
+            self.used.add(torch.cuda.current_device())
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.Tensor)]
         places = {each.device for each in tensors if each.ndim or each.device.type == "cuda"}
         asked = {each for each in tree_leaves((args, kwargs)) if isinstance(each, torch.device)}

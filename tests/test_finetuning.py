@@ -148,3 +148,19 @@ def test_ordering_the_gradients_keeps_their_values(kind, tiny_recipe, tiny_sigli
         torch.autograd.grad(each[:, 0].sum(), first)[0] for each in (ordered, backbone(images))
     )
     assert (found - expected).norm() < 1e-4 * expected.norm()
+
+
+@pytest.mark.parametrize(
+    "how",
+    [{"size": (9, 5)}, {"size": 3, "antialias": True}, {"scale_factor": (1.3, 2.1), "align_corners": True}],
+)
+def test_ordered_resizing_gives_pytorchs_values_without_its_kernel(how):
+    table = torch.randn(1, 3, 4, 6, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    expected = torch.nn.functional.interpolate(table, mode="bicubic", **how)
+    with ordered_gradients():
+        found = torch.nn.functional.interpolate(table, mode="bicubic", **how)
+    torch.testing.assert_close(found, expected)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(each.square().sum(), table) for each in (found, expected))
+    )
+    assert "Upsample" in expected.grad_fn.name() and "Upsample" not in found.grad_fn.name()
