@@ -151,7 +151,11 @@ def test_bad_input_names_its_cause(estimator, shifted_blobs):
 @pytest.mark.parametrize(
     ("absent", "code"),
     [
-        ("torch dvc mlflow pydantic", "from protoadapt import *; MNCP().fit([[1, 0], [0, 1]], [0, 1])"),
+        (
+            "torch dvc mlflow pydantic",
+            "from protoadapt import *; from protoadapt import ProbeScorer; "
+            "MNCP().fit([[1, 0], [0, 1]], [0, 1])",
+        ),
         pytest.param(
             "dvc mlflow pydantic pillow_heif",
             "import perf.gpu, protoadapt.methods.cpr.finetuned, protoadapt.features.forward",

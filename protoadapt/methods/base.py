@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 from protoadapt.errors import InputError
 from protoadapt.methods import UNKNOWN, UNKNOWN_NAME
 from protoadapt.methods.prototypes import blocks
+from protoadapt.methods.searches import check_calling_search
 
 # These fitted attributes describe the target or the training, and have no part in labelling later rows.
 ABOUT_THE_TRAINING = ("round_codes_", "log_probabilities_", "curves_", "curve_steps_")
@@ -76,6 +77,10 @@ class Adapter(ClassifierMixin, BaseEstimator):
     fits_at_once: ClassVar[int] = 1  # how many fits `fit_many` likes to be given together
     # Lets `Pipeline(..., transform_input=["X_target"])` route the target with no further set-up.
     __metadata_request__fit: ClassVar = {"X_target": True}
+
+    def __sklearn_clone__(self) -> Self:
+        check_calling_search(self)
+        return super().__sklearn_clone__()
 
     def fit(self, X: ArrayLike, y: ArrayLike, X_target: ArrayLike | None = None) -> Self:
         """Learn from `X` (n_source, d) and `y` (n_source,), and label `X_target` (n_target, d).
