@@ -3,7 +3,7 @@
 python -m perf.choosing FOLDER [--settings closed] [--draws 6] [--no-grids] [--keep FITS]
 
 Regret is the best candidate's score less the chosen one's, in points; candidates that tie share the choice.
-`consensus` has its shipped gate.
+`default` is a pool's first candidate. `consensus` has its shipped gate.
 """
 
 import argparse

@@ -76,6 +76,7 @@ def all_measures(
     joint = probe(used)
     codes = np.array([class_codes(each, joint.classes) for each in labels])
     probed, ensemble = np.array([*map(joint.agreement, labels)]), ensemble_agreement(labels)
+    unmatched = np.where(codes < 0, len(joint.classes), codes)
     reverse = [reverse_accuracy(codes, cases[name]) for name in used]
     return {
         "probe": probed,
@@ -83,7 +84,13 @@ def all_measures(
         "probe, own backbone": [
             probe((name,)).agreement(each) for name, each in zip(backbones, labels, strict=True)
         ],
+        "probe, rejections wrong": [
+            beyond_chance(each, joint.left_out_scores(each)[:, 1:].argmax(axis=1)) for each in codes
+        ],
         "ensemble": ensemble,
+        "ensemble, rejections wrong": [
+            np.mean([beyond_chance(each, vote) for vote in unmatched]) for each in codes
+        ],
         "probe and ensemble": probed + ensemble,
         "vote (EnsV)": vote_agreement(codes, np.ones(len(codes))),
         "weighted vote": vote_agreement(codes, softmax(ensemble / 10)),

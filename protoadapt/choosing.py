@@ -1,6 +1,7 @@
 """Choosing among candidates with no target label. docs/choosing.md has the regret of each measure.
 
 A candidate is the labels that a fit gave to the target. A measure is in percent, and higher is better.
+"Unknown" counts as one more label.
 """
 
 from collections.abc import Sequence
@@ -14,7 +15,7 @@ from protoadapt.errors import InputError
 from protoadapt.methods import UNKNOWN, UNKNOWN_NAME
 from protoadapt.methods.prototypes import group_sums, unit
 
-COLLAPSED = -100.0  # the measure of a candidate with fewer than two classes, which no other can fall to
+COLLAPSED = -100.0  # the measure of a candidate with fewer than two known classes; no other falls so low
 MAX_PROBED_ROWS = 5000  # of each domain
 
 Space = tuple[ArrayLike, ArrayLike]  # one backbone's features of the source and of the target
@@ -44,15 +45,15 @@ def ensemble_agreement(
 
 
 def beyond_chance(codes: np.ndarray, other: np.ndarray) -> float:
-    """The share of rows to which both give one class, less that share if the rows were shuffled.
+    """The share of rows to which both give one label, less that share if the rows were shuffled.
 
     Unlike Cohen's kappa it is not scaled up, so labels that are nearly all alike stay near 0.
     """
-    width = max(codes.max(), other.max(), 0) + 1
-    ours, theirs = (np.bincount(each[each >= 0], minlength=width) / len(each) for each in (codes, other))
-    if np.count_nonzero(ours) < 2:
+    width = max(codes.max(), other.max()) + 2
+    ours, theirs = (np.bincount(each - UNKNOWN, minlength=width) / len(each) for each in (codes, other))
+    if np.count_nonzero(ours[1:]) < 2:
         return COLLAPSED
-    return 100 * float(np.mean((codes == other) & (codes >= 0)) - ours @ theirs)
+    return 100 * float(np.mean(codes == other) - ours @ theirs)
 
 
 def class_codes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -73,7 +74,7 @@ class Probe:
         self.target_size = len(targets[0])
         source_rows, self.rows = _probed_rows(len(labels)), _probed_rows(self.target_size)
         source, self.target = _joined(sources, source_rows), _joined(targets, self.rows)
-        self.source_sums = group_sums(source, codes[source_rows], len(self.classes))
+        self.source_sums = group_sums(source, codes[source_rows] - UNKNOWN, 1 + len(self.classes))
         gram = source.T @ source + self.target.T @ self.target
         gram[np.diag_indices_from(gram)] += penalty
         self.solved = np.linalg.solve(gram, self.target.T).T
@@ -86,14 +87,13 @@ class Probe:
         if (labels.dtype.kind == "U") != (self.classes.dtype.kind == "U"):
             raise InputError("a candidate's labels and the source's must both be names, or both numbers")
         codes = class_codes(labels[self.rows], self.classes)
-        return beyond_chance(codes, self.left_out_scores(codes).argmax(axis=1))
+        return beyond_chance(codes, self.left_out_scores(codes).argmax(axis=1) + UNKNOWN)
 
     def left_out_scores(self, codes: np.ndarray) -> np.ndarray:
-        """(rows, K): what the regression would give each row had it not been fitted on it."""
-        known = np.flatnonzero(codes >= 0)
-        sums = self.source_sums + group_sums(self.target[known], codes[known], len(self.classes))
-        scores = self.solved @ sums.T
-        scores[known, codes[known]] -= self.leverage[known]
+        """(rows, 1 + K), unknown first: what the regression would give each row if fitted without it."""
+        columns = codes - UNKNOWN
+        scores = self.solved @ (self.source_sums + group_sums(self.target, columns, len(self.source_sums))).T
+        scores[np.arange(len(scores)), columns] -= self.leverage
         return scores / (1 - self.leverage[:, None])
 
 

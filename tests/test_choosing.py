@@ -50,15 +50,15 @@ def test_the_probe_is_a_ridge_regression_that_leaves_each_row_out():
     source, target = random.normal(size=(9, 5)), random.normal(size=(12, 5))
     labels, codes = np.arange(9) % 3, random.integers(-1, 3, 12)
     rows = np.vstack([normalize(each - each.mean(axis=0)) for each in (source, target)])
-    goals = np.append(labels, codes)[:, None] == np.arange(3)
+    goals = np.append(labels, codes)[:, None] == np.arange(-1, 3)
     expected = cross_val_predict(Ridge(fit_intercept=False), rows, goals.astype(float), cv=LeaveOneOut())[9:]
     np.testing.assert_allclose(Probe(labels, [(source, target)]).left_out_scores(codes), expected, atol=1e-5)
 
 
 def test_agreement_by_hand():
     first, second = ["a", "a", "b", "b"], ["a", "b", "b", "unknown"]
-    # With itself 1 - 1/2, and 3/4 - 5/16; with the other 1/2 - 3/8.
-    assert ensemble_agreement([first, second]).tolist() == [(50 + 12.5) / 2, (12.5 + 43.75) / 2]
+    # With itself 1 - 1/2, and 1 - 3/8; with the other 1/2 - 3/8.
+    assert ensemble_agreement([first, second]).tolist() == [(50 + 12.5) / 2, (12.5 + 62.5) / 2]
     assert ensemble_agreement([first], [second]).tolist() == [12.5]
 
 
