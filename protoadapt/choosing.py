@@ -5,17 +5,16 @@ A candidate is the labels that a fit gave to the target. A measure is in percent
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_array, column_or_1d
 
 from protoadapt.errors import InputError
-from protoadapt.methods import UNKNOWN, UNKNOWN_NAME
+from protoadapt.methods import UNKNOWN
 from protoadapt.methods.prototypes import group_sums, unit
 
-COLLAPSED = -100.0  # the measure of a candidate with fewer than two known classes; no other falls so low
+COLLAPSED = -100.0  # the measure of a candidate that gives one label to all; no other falls so low
 MAX_PROBED_ROWS = 5000  # of each domain
 
 Space = tuple[ArrayLike, ArrayLike]  # one backbone's features of the source and of the target
@@ -38,8 +37,7 @@ def ensemble_agreement(
     if not len(voters):
         raise InputError("there is no voter to agree with")
     labels = _label_table([*candidates, *voters])
-    classes = np.setdiff1d(labels, _unknown_among(labels))
-    codes = [class_codes(each, classes) for each in labels]
+    codes = np.unique_inverse(labels).inverse_indices
     ours, theirs = codes[: len(candidates)], codes[len(candidates) :]
     return np.array([np.mean([beyond_chance(each, vote) for vote in theirs]) for each in ours])
 
@@ -51,7 +49,7 @@ def beyond_chance(codes: np.ndarray, other: np.ndarray) -> float:
     """
     width = max(codes.max(), other.max()) + 2
     ours, theirs = (np.bincount(each - UNKNOWN, minlength=width) / len(each) for each in (codes, other))
-    if np.count_nonzero(ours[1:]) < 2:
+    if np.count_nonzero(ours) < 2:
         return COLLAPSED
     return 100 * float(np.mean(codes == other) - ours @ theirs)
 
@@ -104,10 +102,6 @@ def _label_table(labellings: Sequence[ArrayLike]) -> np.ndarray:
     if len({each.dtype.kind == "U" for each in rows}) > 1:
         raise InputError("the candidates' labels must all be names, or all numbers")
     return np.array(rows)
-
-
-def _unknown_among(labels: np.ndarray) -> Any:
-    return UNKNOWN_NAME if labels.dtype.kind == "U" else UNKNOWN
 
 
 def _checked_spaces(spaces: Sequence[Space], source_size: int) -> tuple[list[np.ndarray], list[np.ndarray]]:

@@ -60,6 +60,7 @@ def test_agreement_by_hand():
     # With itself 1 - 1/2, and 1 - 3/8; with the other 1/2 - 3/8.
     assert ensemble_agreement([first, second]).tolist() == [(50 + 12.5) / 2, (12.5 + 62.5) / 2]
     assert ensemble_agreement([first], [second]).tolist() == [12.5]
+    assert ensemble_agreement([[-1, 1]]).tolist() == [50]  # where -1 is a class
 
 
 @pytest.mark.parametrize("names", [np.array([0, 1, 2, -1]), np.array(["a", "b", "c", "unknown"], object)])
@@ -70,7 +71,7 @@ def test_worse_labels_measure_less_and_collapsed_ones_least(names, seed, shifted
     noise, other_noise = np.random.default_rng(seed).integers(3, size=(2, len(truth)))
     some = np.arange(len(truth)) % 3 == 0
     worse = [np.where(some, noise, truth), np.where(some, -1, truth), np.minimum(truth, 1), other_noise]
-    collapsed = [0 * truth, 0 * truth, 0 * truth - 1, np.where(truth, -1, 0)]
+    collapsed = [0 * truth, 0 * truth, 0 * truth - 1]
     candidates = [names[each] for each in (truth, *worse, *collapsed)]
     spaces = [(source, target), (source[:, :8], target[:, :8])]
     for values in (probe_agreement(candidates, names[labels], spaces), ensemble_agreement(candidates)):
@@ -109,6 +110,7 @@ def test_a_search_that_would_mislead_is_refused(search, shifted_blobs):
         ("score held-out rows of the source", shorter, make_scorer(accuracy_score)),
         ("no X_target.*ProbeScorer", {}, scorer),
         ("split it along with the source.*WholeSource", {"X_target": target}, scorer),
+        ("split it along with the source", {"X_target": data[0]}, scorer),
         ("has 90 rows, but the search's has 89", shorter, scorer),
         ("all be names", shorter, EnsembleScorer([["a"] * 89], target[1:])),
     ]:
@@ -178,6 +180,8 @@ def test_what_is_meant_is_not_refused(shifted_blobs):
     assert cross_val_score(NCP(), source, labels, **on_purpose).min() == 1
     scorer = ProbeScorer(source, labels, target)
     assert cross_val_score(RidgeClassifier(), source, labels, scoring=scorer).min() > 60
+    nested = GridSearchCV(MNCP(), GRID, scoring=scorer, cv=WholeSource())
+    assert cross_val_score(nested, source, labels, cv=WholeSource(), params={"X_target": target}).min() > 60
     with sklearn.config_context(enable_metadata_routing=True):
         model, how = NCP().set_fit_request(X_target="shop"), {"scoring": scorer, "cv": WholeSource()}
         assert cross_val_score(model, source, labels, params={"shop": target}, **how).min() > 60

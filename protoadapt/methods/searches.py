@@ -48,21 +48,22 @@ def check_calling_search(estimator: BaseEstimator) -> None:
 
 def _calling_search() -> dict[str, Any]:
     """Its params and the arguments of its `fit`. A clone that other code makes is that code's business."""
-    frame = inspect.currentframe()
+    frame, search = inspect.currentframe(), dict[str, Any]()
     while frame and (module := frame.f_globals.get("__name__", "")).startswith(CLONING_MODULES):
         if module.startswith("sklearn.model_selection"):
             found = getattr(frame.f_locals.get("self"), "__dict__", {}) | dict(frame.f_locals)
             if {"estimator", "X", "y", "cv", "params"} <= found.keys():
-                return found
+                search = found  # and on, in case it is a wrapper's call, as in cross_val_score
+        elif search and module.startswith("joblib."):  # beyond is an outer search
+            break
         frame = frame.f_back
-    return {}
+    return search
 
 
 def _scoring_fault(search: Mapping[str, Any], target: Any) -> str:
     if "scoring" not in search:  # cross_val_predict
         return ""
-    scoring = search["scoring"] or getattr(search["estimator"], "scoring", None)  # that of a nested search
-    scorers = scoring if isinstance(scoring, Mapping) else {"score": scoring}
+    scoring, scorers = search["scoring"], _scorers_of(search)
     deciding = [scorers[search["refit"]]] if search.get("refit") in scorers else scorers.values()
     if all(map(_scores_the_folds, deciding)):
         return f"with scoring={scoring!r} this search would score held-out rows of the source, not the target"
@@ -74,6 +75,11 @@ def _scoring_fault(search: Mapping[str, Any], target: Any) -> str:
     return ""
 
 
+def _scorers_of(search: Mapping[str, Any]) -> Mapping[str, Any]:
+    scoring = search.get("scoring") or getattr(search["estimator"], "scoring", None)  # of a nested search
+    return scoring if isinstance(scoring, Mapping) else {"score": scoring}
+
+
 def _scores_the_folds(scorer: Any) -> bool:
     """All of scikit-learn's scorers do. A user's own function is taken to mean what it does."""
     return not callable(scorer) or type(scorer).__module__.startswith("sklearn.")
@@ -81,8 +87,10 @@ def _scores_the_folds(scorer: Any) -> bool:
 
 def _splitting_fault(search: Mapping[str, Any], target: Any) -> str:
     source = search["X"]
-    if target is None or target is source or _row_count(target) != _row_count(source):
+    if target is None or _row_count(target) != _row_count(source):
         return ""
+    if target is source and not any(hasattr(each, "check_fit") for each in _scorers_of(search).values()):
+        return ""  # the user wants each fold as its own target
     cause = "X_target has as many rows as X, so scikit-learn would split it along with the source"
     if search.get("resource") == "n_samples":
         return f"{cause}; halve another resource than n_samples, or leave out a row of the source"
