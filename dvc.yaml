@@ -121,6 +121,8 @@ stages:
       cmd: python -m protoadapt.stages.predictions ${key}
       deps: [data/own, data/results, data/survey/all.json]
       params: [datasets, own]
+      metrics:
+        - metrics/choice/${key}.json: {cache: false}
       outs:
         - data/predictions/${key}
 

@@ -212,6 +212,20 @@ def test_without_labels_there_are_other_measures(shell):
     assert list(labels_in("data/predictions/shop/closed-mncp.csv").values()) == ["a"] * 12 + ["b"] * 12
 
 
+def test_with_no_label_the_metrics_prefer_the_right_labels(shell):
+    write_blobs(Path("s.npz"), "abcd")
+    write_blobs(Path("t.npz"), "abcd", seed=1, labels=[""] * 48)
+    own = {"shop": {"source": "s.npz", "target": "t.npz"}}
+    run_stages(declare(own, methods=["nn", "mncp", "threshold"], settings=["closed", "open"]))
+    choice = json.loads(Path("metrics/choice/shop.json").read_bytes())
+    assert choice["closed"]["mncp"]["probe"] == 75  # all rows agree, and a quarter would by chance
+    assert all(
+        choice["closed"]["mncp"][key] > choice["closed"]["threshold"][key] for key in ("probe", "ensemble")
+    )
+    assert choice["open"] == {"threshold": {"probe": choice["closed"]["threshold"]["probe"]}}
+    assert read_rows("metrics/tasks.csv")[0]["probe"] == "75.00"
+
+
 def test_a_collapse_costs_only_its_own_result_and_is_not_trained_again(shell, tiny, monkeypatch):
     def collapse(_):
         collapses.append(1)

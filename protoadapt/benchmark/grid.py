@@ -13,11 +13,12 @@ from sklearn.base import clone
 
 from protoadapt.benchmark import Curve, Result
 from protoadapt.benchmark.mlflow_runs import live_curves
+from protoadapt.choosing import Probe
 from protoadapt.data import Samples
 from protoadapt.data.class_names import spelt_as
 from protoadapt.data.tasks import CLOSED_SETTINGS, Split, Task
 from protoadapt.features.words import Words
-from protoadapt.fit import Fit, Keep, Outcome, plan_fits, run_fits
+from protoadapt.fit import Fit, Keep, Outcome, plan_fits, problem_of, run_fits
 from protoadapt.hashing import code_fingerprint, fingerprint
 from protoadapt.messages import warn
 from protoadapt.methods import Method
@@ -41,6 +42,7 @@ class Grid:
     changes: dict[str, Any] = field(default_factory=dict)  # settings of the features not at their defaults
     words: Words | None = None  # the names of all its classes
     answers: Mapping[int, str] = field(default_factory=dict)  # a user's, for rows of their one task
+    probes: bool = False  # also measure that task's fits by `Probe`, which needs no label
 
     def plan(self, method: Method, split: Split) -> list[Fit]:
         """By task, then by seed. A method that takes no seed gets one fit a task."""
@@ -60,7 +62,7 @@ class Grid:
         fits, params = self.plan(method, split), method.estimator.get_params()
         seeds = list(self.seeds) if "random_state" in params else [0]
         params.pop("random_state", None)
-        scoring = code_fingerprint(__name__, "protoadapt.scores")
+        scoring = code_fingerprint(__name__, "protoadapt.scores", "protoadapt.choosing")
         runs = [(fit.task.name, fit.key) for fit in fits]
         key = fingerprint(self.name, setting, runs, self._data_hash, scoring, sorted(self.answers.items()))
         title, closed = f"{method.name} {self.name} {setting}", setting in CLOSED_SETTINGS
@@ -80,6 +82,8 @@ class Grid:
         classes = {
             name: _class_groups(task) for name, task in {fit.task.name: fit.task for fit in fits}.items()
         }
+        for name, (_, found) in by_task.items() if self.probes else ():
+            scores[name]["probe"] = [round(self._probe.agreement(each["transduction_"]), 4) for each in found]
         pictures, unused = {}, [] if method.uses_views else ["view_pairs"]
         if by_task and not closed and all("log_probabilities_" in found[0] for _, found in by_task.values()):
             pictures["anomaly"] = _anomaly_histogram(list(by_task.values()))
@@ -108,6 +112,12 @@ class Grid:
         seconds = {name: fmean(each["seconds"] for each in found) for name, (_, found) in by_task.items()}
         result.save_seconds(seconds)
         return result
+
+    @cached_property
+    def _probe(self) -> Probe:
+        (task,) = self.tasks_of(Split())
+        X, y, X_target, *_ = problem_of(task, with_views=False)
+        return Probe(y, [(X, X_target)])
 
     @cached_property
     def _data_hash(self) -> str:

@@ -54,7 +54,8 @@ def open_grid(params: Params, name: str, methods: list[Method], backbone: int = 
     sheet = {path: Answer(*each) for path, each in read_json(manifest_file(name)).get("answers", {}).items()}
     answers = labels_by_row(sheet, np.array(target.shown_paths(), object)[task.target_rows])
     # The models are kept, so that `predictions` finds each fit done.
-    return Grid(name, table, lambda _: [task], params.seeds, options.pool(), "model", changes, words, answers)
+    grid = Grid(name, table, lambda _: [task], params.seeds, options.pool(), "model", changes, words, answers)
+    return replace(grid, probes=not alone)
 
 
 def _methods(params: Params, stage: str, name: str) -> list[Result]:

@@ -10,6 +10,7 @@ from protoadapt.stages import BENCHMARK_TABLES, method_results, run_stage
 from protoadapt.storage import write_csv, write_json
 
 MEASURES = ("score", "known", "unknown", "unknown_share", "class_balance", "seed_agreement")
+LATER_MEASURES = ("probe",)  # after the columns that programs may count on
 
 
 def main(params: Params, *show: str) -> None:
@@ -28,9 +29,8 @@ def main(params: Params, *show: str) -> None:
     rows = [_task_row(each, task) for each in results for task in [*each.scores, *each.failures]]
     write_csv(Path("metrics/tasks.csv"), list(rows[0] if rows else ()), (list(row.values()) for row in rows))
     tables = comparison_tables(each for each in results if each.dataset in params.benchmarks)
-    write_json(
-        BENCHMARK_TABLES / "index.json", [table.name for table in tables]
-    )  # DVC warns of an empty folder
+    # DVC would warn of an empty folder.
+    write_json(BENCHMARK_TABLES / "index.json", [table.name for table in tables])
     for table in tables:
         for form in FILE_FORMATS:
             write_table(BENCHMARK_TABLES, form, table)
@@ -41,10 +41,16 @@ def _task_row(result: Result, task: str) -> dict[str, object]:
     row: dict[str, object] = {"dataset": result.dataset, "setting": result.setting, "method": result.method}
     row |= {"backbone": result.origin.get("backbone", ""), "training": result.training}
     row |= {"task": task, "seeds": len(result.seeds)}
-    for name in MEASURES:
-        row[name] = f"{result.mean(name, task):.2f}" if name in has else ""
-        row[f"{name}_std"] = f"{result.deviation(name, task):.2f}" if name in has else ""
-    return row | {"measure": result.score_name * ("score" in has), "problem": result.failures.get(task, "")}
+
+    def columns(names: tuple[str, ...]) -> dict[str, str]:
+        return {
+            name + ending: f"{figure(name, task):.2f}" if name in has else ""
+            for name in names
+            for ending, figure in (("", result.mean), ("_std", result.deviation))
+        }
+
+    row |= columns(MEASURES) | {"measure": result.score_name * ("score" in has)}
+    return row | {"problem": result.failures.get(task, "")} | columns(LATER_MEASURES)
 
 
 def _show(results: list[Result], scored: list[Result]) -> None:
@@ -55,7 +61,7 @@ def _show(results: list[Result], scored: list[Result]) -> None:
         heading = each.dataset, each.setting, f"{each.score_name}, %"
         columns.setdefault(heading, {})[each.candidate] = each.mean()
     table = pd.DataFrame(columns).to_string(na_rep="", float_format="{:.1f}".format)
-    print("\n" + (table if columns else "There are no scores. See metrics/tasks.csv and data/predictions."))
+    print("\n" + (table if columns else "There are no scores. See metrics/choice and data/predictions."))
     for each in results:
         for task, cause in each.failures.items():
             print(f"{each.candidate} {each.dataset} {each.setting} has no score for {task}: {cause}")
