@@ -127,9 +127,7 @@ def test_office31_splits_have_the_standard_sizes(setting, sources, targets):
 
 
 def test_spl_on_office31():
-    """bf16 changes the features by 1%, which is enough for self-training to lose 2 points of A-D."""
-    result = run(office31(), "spl")
-    assert result.mean() >= {"fp32": 89, "bf16": 88.5}[result.origin["precision"]]
+    assert run(office31(), "spl").mean() == pytest.approx(89.6, abs=0.6)  # as published
 
 
 @pytest.mark.parametrize(
