@@ -225,6 +225,9 @@ def extract_command(
     device: Device = "auto",
     view_pairs: ViewPairs = 0,
     flip: Flip = True,
+    rotations: Annotated[
+        bool, Option("--rotations", help="Each image's three rotations too, for ros.")
+    ] = False,
     root: Root = None,
     path_column: PathColumn = None,
     label_column: LabelColumn = None,
@@ -243,7 +246,7 @@ def extract_command(
     from protoadapt.run.outputs import check_output_file
 
     check_output_file(out, ".npz", overwrite, images)
-    table = extracted(images, checked(Options, _options(context, "images")))
+    table = extracted(images, checked(Options, _options(context, "images", "rotations")), rotations)
     write_features(out, table := table.take(table.readable_rows()))
     rows, width = table.features.shape
     print(f"Wrote {out}: {counted(rows, 'image')}, {width} {table.origin['backbone']} features each.")

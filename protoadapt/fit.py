@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
-from protoadapt.data import rows_of
+from protoadapt.data import Samples, rows_of
 from protoadapt.data.tasks import Task
 from protoadapt.errors import InputError, TrainingError
 from protoadapt.features.framing import framing_of
@@ -94,17 +94,34 @@ class Fit:
             return {}
 
 
-def problem_of(task: Task, with_views: bool, words: Words | None = None) -> Problem:
+def problem_of(
+    task: Task, with_views: bool, words: Words | None = None, with_rotations: bool = False
+) -> Problem:
     """All that a method sees, which is no target label."""
     source, target = task.source, task.target
     views = rows_of(target.views, task.target_rows) if with_views and target.views.size else None
     X, X_target = rows_of(source.features, task.source_rows), rows_of(target.features, task.target_rows)
     problem = Problem(X, source.labels[task.source_rows], X_target, views)
+    if with_rotations:
+        problem = problem._replace(
+            source_rotations=rows_of(source.rotated_views, task.source_rows),
+            target_rotations=rows_of(target.rotated_views, task.target_rows),
+        )
     if words is None:
         return problem
     return problem._replace(
         name_vectors=words.name_vectors(problem.y.tolist()), noun_vectors=words.noun_vectors
     )
+
+
+def require_rotations(method: str, *parts: Samples) -> None:
+    """Refuse features that come without them. Images that are yet to be read can still be turned."""
+    for part in parts:
+        if part.has_features and not part.rotated_views.size:
+            raise InputError(
+                f"{method} trains on rotated images, but {part.name or 'this data'} has features of upright "
+                "ones only; give the images, or a file from `protoadapt extract --rotations`"
+            )
 
 
 def plan_fits(
@@ -116,9 +133,11 @@ def plan_fits(
     decoded: dict[int, tuple[Path, np.ndarray]] = {}
     for task in tasks:
         first.estimator.check_size(len(task.source_rows), len(task.target_rows))
+        if first.uses_rotations:
+            require_rotations(first.name, task.source, task.target)
         inputs, pixels = "", []
         if keep != "nothing":
-            problem = problem_of(task, first.uses_views, words)
+            problem = problem_of(task, first.uses_views, words, first.uses_rotations)
             inputs = fingerprint(*problem._replace(y=problem.y.tolist()))  # whatever the width of its dtype
         if first.tuning:
             for side, rows in ((task.source, task.source_rows), (task.target, task.target_rows)):
@@ -162,9 +181,10 @@ def _compute(fits: list[Fit], workers: Workers) -> Iterator[Outcome]:
 
 
 def _with_problems(group: list[Fit]) -> list[tuple[Adapter, Problem]]:
-    tasks = {id(fit.task): fit.task for fit in group}
+    tasks, method = {id(fit.task): fit.task for fit in group}, group[0].method
     problems = {
-        key: problem_of(task, group[0].method.uses_views, group[0].words) for key, task in tasks.items()
+        key: problem_of(task, method.uses_views, group[0].words, method.uses_rotations)
+        for key, task in tasks.items()
     }
     return [(clone(fit.method.estimator), problems[id(fit.task)]) for fit in group]
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from protoadapt.hashing import file_hash, fingerprint
 
-COLUMNS = ("paths", "labels", "images", "features", "views", "domains", "problems")
+VIEW_COLUMNS = ("views", "rotated_views")
+COLUMNS = ("paths", "labels", "images", "features", *VIEW_COLUMNS, "domains", "problems")
 
 
 class ReadOptions(NamedTuple):
@@ -37,6 +38,7 @@ class Samples:
     images: np.ndarray  # (n,) a file's name, a file's content or a PIL image; None in a feature file
     features: np.ndarray  # (n, d) float32, of the plain view
     views: np.ndarray  # (n, pairs, 2, d) of augmented views: weak, then strong
+    rotated_views: np.ndarray  # (n, 3, d) of the plain view turned anticlockwise by 90, 180 and 270 degrees
     domains: np.ndarray  # (n,) in a table that holds a whole data set
     problems: np.ndarray  # (n,) why an image has no features
     origin: dict[str, Any] = field(default_factory=dict)  # the backbone and preprocessing, where known
@@ -49,6 +51,7 @@ class Samples:
             "images": np.full(len(names), None),
             "features": np.empty((len(names), 0), np.float32),
             "views": np.empty((len(names), 0, 2, 0), np.float32),
+            "rotated_views": np.empty((len(names), 0, 0), np.float32),
             "domains": np.full(len(names), ""),
             "problems": np.full(len(names), "", object),
         }
@@ -67,12 +70,13 @@ class Samples:
         """End to end. Where only some parts have views, the others' are zeros."""
         if len(parts) == 1:
             return parts[0]
-        shape = max(part.views.shape[1:] for part in parts)
-        parts = [
-            part if part.views.size else replace(part, views=np.zeros((len(part), *shape), np.float32))
-            for part in parts
-        ]
-        columns: dict = {name: np.concatenate([getattr(part, name) for part in parts]) for name in COLUMNS}
+        pieces = {name: [getattr(part, name) for part in parts] for name in COLUMNS}
+        for name in VIEW_COLUMNS:
+            shape = max(each.shape[1:] for each in pieces[name])
+            pieces[name] = [
+                each if each.size else np.zeros((len(each), *shape), np.float32) for each in pieces[name]
+            ]
+        columns: dict = {name: np.concatenate(each) for name, each in pieces.items()}
         return replace(parts[0], **columns)
 
     def __len__(self) -> int:
@@ -122,7 +126,8 @@ class Samples:
         """Size and content hash, the same on every machine."""
         hashes = [_hash_or_none(file) for file in self.images if file]
         names = [self.paths.tolist(), self.labels.tolist(), self.origin]
-        return {"samples": len(self), "hash": fingerprint(names, hashes, self.features, self.views)}
+        arrays = [self.features, self.views] + [self.rotated_views] * bool(self.rotated_views.size)
+        return {"samples": len(self), "hash": fingerprint(names, hashes, *arrays)}
 
 
 def rows_of(column: np.ndarray, rows: np.ndarray) -> np.ndarray:

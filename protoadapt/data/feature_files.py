@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from protoadapt.data import ReadOptions, Samples
+from protoadapt.data import VIEW_COLUMNS, ReadOptions, Samples
 from protoadapt.data.parts import chosen_part, part_option
 from protoadapt.errors import InputError
 from protoadapt.messages import note, some
@@ -30,7 +30,7 @@ FEATURE_KEYS = (
     "embeddings",
 )
 LABEL_KEYS = ("labels", "label", "y", "Y", "gnd")
-OTHER_KEYS = ("paths", "domains", "views", "format_version", "origin")
+OTHER_KEYS = ("paths", "domains", *VIEW_COLUMNS, "format_version", "origin")
 LABEL_FILE_ENDINGS = (".labels.npy", ".labels.txt", "_labels.npy", "_labels.txt")
 
 
@@ -39,8 +39,7 @@ def write_features(path: Path, content: Samples) -> None:
     arrays["paths"] = content.paths.astype(str)
     if (content.domains != "").any():
         arrays["domains"] = content.domains
-    if content.views.size:
-        arrays["views"] = content.views
+    arrays |= {name: getattr(content, name) for name in VIEW_COLUMNS if getattr(content, name).size}
     origin = json.dumps(content.origin, sort_keys=True)
     with atomic_path(path) as partial, partial.open("wb") as file:
         np.savez(file, format_version=FORMAT_VERSION, origin=origin, **arrays)
@@ -123,14 +122,15 @@ def features_in(name: str, arrays: dict[str, Any]) -> Samples:
     require_readable_version(name, version, FORMAT_VERSION)
     features = _feature_rows(name, arrays)
     labels = next((arrays[key] for key in LABEL_KEYS if key in arrays), np.full(len(features), ""))
-    columns: dict = {key: np.atleast_1d(arrays[key]) for key in ("domains", "views") if key in arrays}
+    columns: dict = {key: np.atleast_1d(arrays[key]) for key in ("domains", *VIEW_COLUMNS) if key in arrays}
     columns["labels"] = np.strings.strip(_names(labels))  # MATLAB pads the rows of a character matrix
     columns["paths"] = _names(arrays.get("paths", np.arange(len(features))))
     for key, column in columns.items():
         if len(column) != len(features):
             raise InputError(f"{name} has {len(features)} rows of features but {len(column)} {key}")
-    if "views" in columns and not _are_views_of(columns["views"], features):
-        raise InputError(f"{name}: views must be finite numbers of shape (rows, pairs, 2, features)")
+    for key, axes, shape in (("views", "pairs, 2", (-1, 2)), ("rotated_views", "3", (3,))):
+        if key in columns and not _are_views_of(columns[key], features, shape):
+            raise InputError(f"{name}: {key} must be finite numbers of shape (rows, {axes}, features)")
     with _reading(name):
         if not isinstance(origin := json.loads(str(arrays.get("origin", "{}"))), dict):
             raise ValueError("its origin is not a JSON object")
@@ -149,8 +149,10 @@ def upright_matlab(found: Samples, width: int) -> Samples:
     return features_in(found.name, {"features": found.features.T})
 
 
-def _are_views_of(views: np.ndarray, features: np.ndarray) -> bool:
-    fits = views.dtype.kind == "f" and views.shape[2:] == (2, features.shape[1])
+def _are_views_of(views: np.ndarray, features: np.ndarray, shape: tuple[int, ...]) -> bool:
+    """`shape` is that of a row's views, but for the features. Its first size may be -1, for any."""
+    found = (-1, *views.shape[2:]) if shape[0] == -1 else views.shape[1:]
+    fits = views.dtype.kind == "f" and found == (*shape, features.shape[1])
     return fits and bool(np.isfinite(views.sum(dtype=np.float64)))
 
 

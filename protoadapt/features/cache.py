@@ -21,12 +21,13 @@ MAX_UNSAVED_SECONDS = 5
 
 
 class ImageView(NamedTuple):
-    kind: str  # plain, weak or strong; or text
+    kind: str  # plain, weak, strong or rotated; or text
     number: int = 0
     flip: bool = False
 
 
 PLAIN, TEXT = ImageView("plain"), ImageView("text")
+ROTATIONS = [ImageView("rotated", quarters) for quarters in (1, 2, 3)]
 
 
 class Missing(NamedTuple):

@@ -15,9 +15,9 @@ import numpy as np
 from protoadapt.data import Samples
 from protoadapt.errors import InputError
 from protoadapt.features import Recipe, is_hugging_face
-from protoadapt.features.cache import PLAIN, FeatureCache, ImageView, Missing, NoCache
+from protoadapt.features.cache import PLAIN, ROTATIONS, FeatureCache, ImageView, Missing, NoCache
 from protoadapt.features.decode import from_folder, image_hash, open_rgb
-from protoadapt.features.framing import framing_of
+from protoadapt.features.framing import Rotated, framing_of
 from protoadapt.features.hub import files_stamp
 from protoadapt.features.texts import TextEmbedder
 from protoadapt.hashing import file_hash, fingerprint
@@ -74,9 +74,13 @@ class Extractor:
         """(n, d) float32 in the image features' space, not of unit length; None with no text tower."""
         return self.text_embedder.vectors(texts) if self.text_embedder else None
 
-    def extract(self, samples: Samples, view_pairs: int = 0, flip: bool = True) -> Samples:
-        """With the plain view of each image, and weak and strong ones. An unreadable image's row is NaN."""
+    def extract(
+        self, samples: Samples, view_pairs: int = 0, flip: bool = True, rotations: bool = False
+    ) -> Samples:
+        """With each image's plain view, and any others asked for. An unreadable image's row is NaN."""
         views = [PLAIN, *(ImageView(kind, n, flip) for n in range(view_pairs) for kind in ("weak", "strong"))]
+        passes = [views, *([view] for view in ROTATIONS * rotations)]  # a batch holds one rotation
+        views = [view for together in passes for view in together]
         caches = {view: (FeatureCache if self._is_cached else NoCache)(self.origin, view) for view in views}
         rows_of, problems = _rows_by_content(samples.images)
         table = np.empty((len(samples), len(views), 0), np.float32)
@@ -95,14 +99,15 @@ class Extractor:
                 lacking[view].discard(image)
         missing = [
             Missing(image, samples.images[rows[0]], absent)
+            for together in passes
             for image, rows in rows_of.items()
-            if (absent := [view for view in views if image in lacking[view]])
+            if (absent := [view for view in together if image in lacking[view]])
         ]
         while missing and (cause := _why_unreadable(missing[-1].image)):  # no reason to load a backbone
             problems[rows_of[missing.pop().hash]] = cause
         if missing and self.origin != self._true_origin:
             self.origin = self._true_origin
-            return self.extract(samples, view_pairs, flip)
+            return self.extract(samples, view_pairs, flip, rotations)
         if self._is_cached and self.origin != read_or_empty(self._memo):
             write_json(self._memo, self.origin)
         outcomes = progress(self._compute(missing), self.recipe.backbone, len(missing), unit=" images")
@@ -117,8 +122,10 @@ class Extractor:
         finally:
             for view_cache in caches.values():
                 view_cache.save()
-        pairs = table[:, 1:].reshape(len(samples), view_pairs, 2, table.shape[2])
-        return replace(samples, features=table[:, 0], views=pairs, problems=problems, origin=self.origin)
+        plain, pairs, rotated = np.split(table, [1, 1 + 2 * view_pairs], axis=1)
+        pairs = pairs.reshape(len(samples), view_pairs, 2, table.shape[2])
+        samples = replace(samples, features=plain[:, 0], views=pairs, rotated_views=rotated)
+        return replace(samples, problems=problems, origin=self.origin)
 
     def extract_lone(self, sample: Samples) -> Samples:
         """A quick answer for one image. It is not cached, since its rounding may differ."""
@@ -160,7 +167,7 @@ class Extractor:
         if not missing:
             return
         if not self._is_cached or (not self.workers.ray_address and len(self.workers.local_gpus()) < 2):
-            yield from _network(self.recipe, self.workers.device, self._identity).vectors(missing)
+            yield from _vectors(_network(self.recipe, self.workers.device, self._identity), missing)
             return
         missing = [each._replace(image=from_folder(Path.cwd(), each.image)) for each in missing]
         size = min(SHARD_IMAGES, -(-len(missing) // self.workers.size))
@@ -205,7 +212,18 @@ def _network(recipe: Recipe, device: str, identity: str) -> Network:
 
 def _extract_shard(recipe: Recipe, device: str, identity: str, shard: list[Missing]) -> tuple[dict, list]:
     network = _network(recipe, device, identity)
-    return network.origin, list(network.vectors(shard))
+    return network.origin, list(_vectors(network, shard))
+
+
+def _vectors(network: Network, missing: list[Missing]) -> Iterator[np.ndarray | str]:
+    """To the network, a rotated view is the plain view of another image."""
+    asked = [
+        Missing(f"{each.hash}-{view.number}", Rotated(each.image, view.number), [PLAIN])
+        if (view := each.views[0]) in ROTATIONS
+        else each
+        for each in missing
+    ]
+    return network.vectors(asked)
 
 
 def _weights_file_hash(path: str) -> str:

@@ -16,6 +16,11 @@ from protoadapt.hashing import fingerprint
 from protoadapt.storage import read_or_empty, store_folder, write_json
 
 
+class Rotated(NamedTuple):
+    image: AnyImage
+    quarters: int  # of a turn, anticlockwise
+
+
 class Framing(NamedTuple):
     size: int
     crop: bool
@@ -27,8 +32,10 @@ class Framing(NamedTuple):
     def uncropped_size(self) -> int:
         return round(self.size * self.margin)
 
-    def square(self, image: AnyImage, side: int) -> np.ndarray:
+    def square(self, image: AnyImage | Rotated, side: int) -> np.ndarray:
         """(side, side, 3) uint8. An elongated image lies whole inside the centre crop."""
+        if isinstance(image, Rotated):
+            return np.rot90(self.square(image.image, side), image.quarters).copy()
         picture = open_rgb(image, side)
         if not is_elongated(picture.size):
             resize = Image.Image.resize if self.stretch else ImageOps.fit

@@ -26,6 +26,11 @@ class Method(NamedTuple):
         """A fine-tuning augments afresh at every step."""
         return self.estimator.uses_views and not self.tuning
 
+    @property
+    def uses_rotations(self) -> bool:
+        """If so, it cannot run on features that come without their images."""
+        return self.estimator.uses_rotations
+
     def having(self, **params: Any) -> Method:
         return self._replace(estimator=type(self.estimator)(**self.estimator.get_params() | params))
 

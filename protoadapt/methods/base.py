@@ -52,6 +52,8 @@ class Problem(NamedTuple):
     target_views: np.ndarray | None = None
     name_vectors: np.ndarray | None = None
     noun_vectors: np.ndarray | None = None
+    source_rotations: np.ndarray | None = None
+    target_rotations: np.ndarray | None = None
 
 
 class Adapter(ClassifierMixin, BaseEstimator):
@@ -69,6 +71,7 @@ class Adapter(ClassifierMixin, BaseEstimator):
 
     rejects: ClassVar[bool] = False  # can answer "unknown"
     uses_views: ClassVar[bool] = False  # `fit` takes `target_views`
+    uses_rotations: ClassVar[bool] = False  # `fit` needs `source_rotations` and `target_rotations`
     uses_names: ClassVar[bool] = False  # `fit` takes `name_vectors` and `noun_vectors`
     learns_from_answers: ClassVar[bool] = False  # or else an answer binds only its own row
     max_rows: ClassVar[float] = inf  # of source and target together
@@ -89,6 +92,7 @@ class Adapter(ClassifierMixin, BaseEstimator):
     def fit_many(cls, fits: Sequence[tuple[Self, Problem]]) -> None:
         """Fit each estimator to its problem, with the results of `fit`. Some methods do that faster."""
         extras = ["target_views"] * cls.uses_views + ["name_vectors", "noun_vectors"] * cls.uses_names
+        extras += ["source_rotations", "target_rotations"] * cls.uses_rotations
         for estimator, problem in fits:
             estimator.fit(*problem[:3], **{name: getattr(problem, name) for name in extras})
 

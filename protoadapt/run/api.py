@@ -22,7 +22,7 @@ from protoadapt.data.tasks import Sides, Task, names_task, own_task
 from protoadapt.errors import InputError, TrainingError
 from protoadapt.features.words import Words
 from protoadapt.finetune import require_images
-from protoadapt.fit import plan_fits, run_fits
+from protoadapt.fit import plan_fits, require_rotations, run_fits
 from protoadapt.messages import announce, collected_notes, counted, elapsed_time, note, some, warn
 from protoadapt.methods import Method
 from protoadapt.run import DEFAULT_METHOD
@@ -91,6 +91,8 @@ def adapt(
         entries = [] if answers is None else read_answers(answers)
         if finetune:
             require_images(*given.sources, *given.targets)
+        if how.uses_rotations:
+            require_rotations(name, *given.sources, *given.targets)
         how.estimator.check_size(*(sum(map(len, side)) for side in (given.sources, given.targets)))
         _announce_inputs(given)
         task, words = _embedded_task(given, how, chosen)
@@ -120,11 +122,11 @@ def extract(images: Given, *, backbone: AnyBackbone = None, **options: Any) -> n
     return extracted(images, checked(Options, {"backbone": backbone, "view_pairs": 0} | options)).features
 
 
-def extracted(images: Given, options: Options) -> Samples:
+def extracted(images: Given, options: Options, rotations: bool = False) -> Samples:
     parts = read_inputs(images, options.of_target())
     if tables := [part.name for part in parts if part.has_features]:
         raise InputError(f"{tables[0]} holds features already; give it to adapt or predict as it is")
-    return embed([parts], options, options.view_pairs)[0]
+    return embed([parts], options, options.view_pairs, rotations=rotations)[0]
 
 
 def _check_names_alone(how: Method) -> None:
@@ -151,7 +153,7 @@ def _announce_inputs(given: OwnInputs) -> None:
 
 def _embedded_task(given: OwnInputs, how: Method, options: Options) -> tuple[Task, Words | None]:
     alone, uses_names, words = not given.sources, how.estimator.uses_names, None
-    *source, target = embed_own(given, options, options.view_pairs * how.uses_views)
+    *source, target = embed_own(given, options, options.view_pairs * how.uses_views, how.uses_rotations)
     if alone or uses_names:
         words = embed_names(given.classes, given.descriptions, target, options, alone, uses_names)
     elif given.descriptions:

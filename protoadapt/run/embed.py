@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from protoadapt.config import Options
-from protoadapt.data import Samples
+from protoadapt.data import VIEW_COLUMNS, Samples
 from protoadapt.data.class_names import Names
 from protoadapt.data.descriptions import Descriptions
 from protoadapt.data.duplicates import without_duplicates_scored
@@ -26,9 +26,11 @@ def embed(
     view_pairs: int = 0,
     model: Mapping[str, Any] = {},
     tolerant: bool = False,
+    rotations: bool = False,
 ) -> list[Samples]:
-    """One table for each side's inputs. Only the last side gets views. `model` is an origin to be held to.
+    """One table for each side's inputs. Only the last side gets view pairs, but all get `rotations`.
 
+    `model` is an origin to be held to.
     If `tolerant`, an unreadable image only gets its problem, even if that leaves no other.
     """
     widths = [model.get("dimensions"), *(part.features.shape[1] for side in sides for part in side)]
@@ -56,21 +58,24 @@ def embed(
             while stale := [each for each in images if found.get(id(each), each).origin != extractor.origin]:
                 for part in stale:
                     pairs = view_pairs * any(part is each for each in sides[-1])
-                    found[id(part)] = extractor.extract(part, pairs, options.flip)
+                    found[id(part)] = extractor.extract(part, pairs, options.flip, rotations)
         origin = common_origin([*claims, *map(_claim, found.values())])
         sides = [[found.get(id(part), part) for part in side] for side in sides]
     if origin and (unstated := [table.name for table in tables if not table.origin]):
         note(f"{', '.join(unstated)} names no backbone; it is taken to be {origin.get('backbone')}")
-    pooled = [_pooled(side, origin, bool(view_pairs) and side is sides[-1]) for side in sides]
+    pooled = [
+        _pooled(side, origin, views=bool(view_pairs) and side is sides[-1], rotated_views=rotations)
+        for side in sides
+    ]
     if not tolerant:
         require_readable(*pooled, skip=options.skip_unreadable)
     return pooled
 
 
-def embed_own(given: OwnInputs, options: Options, view_pairs: int) -> list[Samples]:
+def embed_own(given: OwnInputs, options: Options, view_pairs: int, rotations: bool = False) -> list[Samples]:
     """The source and the target. With names alone, just the target, once the backbone is seen to do."""
     if given.sources:
-        source, target = embed([given.sources, given.targets], options, view_pairs)
+        source, target = embed([given.sources, given.targets], options, view_pairs, rotations=rotations)
         return [source, without_duplicates_scored(target, source)]
     tables = [part for part in given.targets if part.has_features]
     origin = common_origin([("the command", options.chosen()), *map(_claim, tables)])
@@ -115,14 +120,18 @@ def _claim(part: Samples) -> tuple[str, dict[str, Any]]:
     return part.name, part.origin | ({"dimensions": part.features.shape[1]} if part.has_features else {})
 
 
-def _pooled(parts: Sequence[Samples], origin: dict[str, Any], with_views: bool) -> Samples:
+def _pooled(parts: Sequence[Samples], origin: dict[str, Any], **wanted: bool) -> Samples:
     """With several inputs, a path starts with its folder. Views are kept only if all of them have as many."""
     width = max(part.features.shape[1] for part in parts)
-    with_views &= len({part.views.shape[1] for part in parts if part.has_features}) == 1
+    counts = {
+        name: {getattr(part, name).shape[1] for part in parts if part.has_features} for name in VIEW_COLUMNS
+    }
+    dropped = [name for name in VIEW_COLUMNS if not wanted[name] or len(counts[name]) != 1]
     filled = []
     for part in parts:
         if len(parts) > 1:
             part = replace(part, paths=part.file_names())
         features = part.features if part.has_features else np.full((len(part), width), np.nan, np.float32)
-        filled.append(replace(part, features=features, views=part.views if with_views else part.views[:, :0]))
+        emptied: dict = {name: getattr(part, name)[:, :0] for name in dropped}
+        filled.append(replace(part, features=features, **emptied))
     return replace(Samples.joined(filled), origin=origin)
