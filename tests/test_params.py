@@ -88,4 +88,6 @@ def test_values_as_dvc_and_people_write_them(load):
 
 def test_views_are_extracted_only_when_needed(load):
     changes = ["{}", "methods: [mncp]", "{methods: [mncp], studies: [lam]}", "finetune: {enabled: true}"]
-    assert [load(change) and read_json(VIEWS_FILE) for change in changes] == [True, False, True, False]
+    found = [load(change) and read_json(VIEWS_FILE) for change in [*changes, "methods: [ros]"]]
+    assert [each["with_views"] for each in found] == [True, False, True, False, False]
+    assert [each["rotations"] for each in found] == [False, False, False, False, True]

@@ -23,7 +23,11 @@ def main(params: Params) -> None:
             )
     except InputError as error:
         raise InputError(f"params.yaml: {error}") from error
-    write_json(VIEWS_FILE, any(methods[name].uses_views for name in used))
+    views = {
+        "with_views": any(methods[name].uses_views for name in used),
+        "rotations": any(methods[name].uses_rotations for name in used),
+    }
+    write_json(VIEWS_FILE, views)
     # So a new method's block needs no line in dvc.yaml.
     baselines = {name: methods[name].changes for name in params.methods if stage_of(name) == "baselines"}
     write_json(Path("data/params/baselines.json"), baselines)
