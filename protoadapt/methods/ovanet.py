@@ -8,13 +8,10 @@ from scipy.special import expit
 
 from protoadapt.methods import UNKNOWN
 from protoadapt.methods.base import Adapter, Labelling
-from protoadapt.methods.prototypes import cosines, unit
+from protoadapt.methods.prototypes import FEATURE_LENGTH, cosines, unit
 
 if TYPE_CHECKING:
     from torch import Tensor
-
-# Unit rows are scaled to about the length of raw ResNet50 features, which the paper's rates assume.
-FEATURE_LENGTH = 20.0
 
 
 @dataclass(eq=False, repr=False)
@@ -51,18 +48,20 @@ class OVANet(Adapter):
         closed, one_vs_all = (torch.zeros(shape, requires_grad=True) for _ in range(2))
         # The difference of two vectors moves twice as fast as either.
         rates = [([closed], self.learning_rate), ([one_vs_all], 2 * self.learning_rate)]
-        optimiser = AnnealedSGD(rates, self.steps)
+
+        def loss(rows: np.ndarray) -> Tensor:
+            batches = source[rows], target[random.integers(len(target), size=self.batch_size)]
+            labelled, unlabelled = (torch.from_numpy(FEATURE_LENGTH * unit(batch)) for batch in batches)
+            labels = torch.from_numpy(codes[rows])
+            return (
+                torch.nn.functional.cross_entropy(labelled @ closed.T, labels)
+                + _hardest_negative_loss(labelled @ one_vs_all.T, labels)
+                + self.entropy_weight * _binary_entropy(unlabelled @ one_vs_all.T)
+            )
+
+        draws = balanced_draws(codes, (self.steps, self.batch_size), random)
         with one_thread():
-            for step, rows in enumerate(balanced_draws(codes, (self.steps, self.batch_size), random)):
-                batches = source[rows], target[random.integers(len(target), size=self.batch_size)]
-                labelled, unlabelled = (torch.from_numpy(FEATURE_LENGTH * unit(batch)) for batch in batches)
-                labels = torch.from_numpy(codes[rows])
-                loss = (
-                    torch.nn.functional.cross_entropy(labelled @ closed.T, labels)
-                    + _hardest_negative_loss(labelled @ one_vs_all.T, labels)
-                    + self.entropy_weight * _binary_entropy(unlabelled @ one_vs_all.T)
-                )
-                optimiser.descend(loss, step)
+            AnnealedSGD(rates, self.steps).minimise(map(loss, draws))
         self.closed_, self.one_vs_all_ = closed.detach().numpy(), one_vs_all.detach().numpy()
         return self._classify(target)
 

@@ -1,15 +1,19 @@
 """Small array kernels that the methods share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import linalg, sparse
+from sklearn.utils.extmath import randomized_svd
 
 TINY = 1e-12
 BLOCK_ROWS = 4096
 # Methods that solve an eigenproblem a round, which is cubic in the width, first keep this many principal
 # axes. With no more samples or features than that, it changes nothing.
 MAX_RANK = 1024
+MAX_AXES_SAMPLE = 4096  # rows of each part that `leading_axes` are found from
+# Heads scale unit rows to about the length of raw ResNet50 features, which their papers' rates assume.
+FEATURE_LENGTH = 20.0
 
 
 def blocks(count: int, size: int = BLOCK_ROWS) -> Iterator[slice]:
@@ -54,6 +58,14 @@ def chord(cosine: np.ndarray) -> np.ndarray:
 def best(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The column and the value of each row's highest score."""
     return scores.argmax(axis=1), scores.max(axis=1)
+
+
+def leading_axes(parts: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """(d, count): roughly those of the parts' unit rows. Empty if `count` is 0, or would drop nothing."""
+    if not 0 < count < parts[0].shape[1]:
+        return np.empty((0, 0), np.float32)
+    sample = np.concatenate([rows[:: -(-len(rows) // MAX_AXES_SAMPLE)] for rows in parts])
+    return randomized_svd(unit(sample), count, n_iter=1, random_state=0)[2].T.copy()
 
 
 def project(rows: np.ndarray, axes: np.ndarray) -> np.ndarray:

@@ -7,15 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from sklearn.utils.extmath import randomized_svd
 
 from protoadapt.hardware import one_thread
 from protoadapt.methods.base import Problem
 from protoadapt.methods.cpr.training import Batch, Trainer, starting_points
-from protoadapt.methods.prototypes import blocks, project, unit
+from protoadapt.methods.prototypes import blocks, leading_axes, project
 from protoadapt.methods.sgd import balanced_draws
 
-MAX_AXES_SAMPLE = 4096  # rows of each domain that the axes are found from
 PERTURBED_PAIRS = 2
 STEPS_DRAWN_AT_ONCE = 500
 
@@ -78,10 +76,7 @@ def _bank(config: SimpleNamespace, problem: Problem) -> Bank:
     """The same for every seed."""
     source, codes, target, views, *_ = problem
     random = np.random.default_rng(0)
-    axes = np.empty((0, 0), np.float32)
-    if 0 < config.dimensions < source.shape[1]:
-        sample = np.concatenate([rows[:: -(-len(rows) // MAX_AXES_SAMPLE)] for rows in (source, target)])
-        axes = randomized_svd(unit(sample), config.dimensions, n_iter=1, random_state=0)[2].T.copy()
+    axes = leading_axes([source, target], config.dimensions)
     parts = [project(source[block], axes) for block in blocks(len(source))]
     for block in blocks(len(target), 1024):
         pairs = _perturbed(target[block], config.perturbation, random) if views is None else views[block]
