@@ -101,6 +101,66 @@ ovanet:
   learning_rate: 0.01  # at the first step
   entropy_weight: 0.1  # of the one-vs-all heads' entropy on the target
 
+# The deep baselines have their authors' values for Office-31, except where a comment gives those.
+uan:
+  steps: 5000  # of SGD; the authors take 20000
+  batch_size: 36  # from each domain
+  learning_rate: 0.001  # at the first step
+  threshold: -0.5  # unknown if likeness to the source, less the scaled entropy, is below this
+  width: 64  # of the discriminators; the authors' is 1024
+  dimensions: 128  # train in this many leading axes of the features; 0 keeps all, as the authors do
+
+cmu:
+  warmup: 1000  # steps through the five extra heads
+  rounds: 4  # the authors take 20
+  ensemble_steps: 500  # a round, of the extra heads alone
+  steps: 1000  # a round, of the rest
+  batch_size: 32  # from each domain
+  learning_rate: 0.01  # at the first step
+  adversary_weight: 0.5  # of the domain loss
+  threshold: 0.5  # unknown if the extra heads' sureness, scaled over the target, is below this
+  width: 64  # of the discriminator; the authors' is 1024
+  dimensions: 128  # as for uan
+
+dcc:
+  steps: 3000  # of SGD
+  interval: 200  # steps between clusterings
+  batch_size: 36  # of random source rows
+  learning_rate: 0.001  # at the first step
+  discrepancy_weight: 0.1  # of the contrastive domain discrepancy
+  dimensions: 128  # as for uan
+
+# It needs images, to rotate them.
+ros:
+  epochs: 80  # of each stage
+  batch_size: 32  # from each domain
+  learning_rate: 0.003  # at the first step
+  rotation_weight: 3.0  # of the rotation loss
+  entropy_weight: 0.1  # of the entropy on the target images that seem known
+  width: 32  # of each class's branch of the rotation head; the authors' is 256
+  dimensions: 256  # as for uan
+
+dance:
+  steps: 10000  # of SGD
+  batch_size: 36  # from each domain
+  learning_rate: 0.01  # at the first step
+  target_weight: 0.05  # of the neighbourhood and separation losses
+  margin: 0.5  # entropies this near the threshold are left alone
+  temperature: 0.05  # divides the cosines
+
+glc:
+  source_epochs: 50  # before the target is seen
+  source_rate: 0.01  # their learning rate, at the first step
+  epochs: 50  # on the target
+  learning_rate: 0.001  # on the target, at the first step
+  batch_size: 64  # of either domain
+  label_weight: 0.3  # eta, of the pseudo-labels' loss
+  neighbours: 4  # whose mean prediction a row is drawn to
+  threshold: 0.55  # unknown above this share of the largest entropy
+  interval: 5  # epochs between renewals of the pseudo-labels; the authors' is 1
+  map_rows: 1000  # that t-SNE maps, to count the target's classes; the authors map all
+  dimensions: 128  # as for uan
+
 # Ablations and sweeps to run on each data set that has their setting. Any of:
 # ablations, k, iterations, lam, warmup, unknown_classes
 studies: []

@@ -50,17 +50,19 @@ def measure(
 
 
 @cache
-def real_table(name: str, backbone: str, view_pairs: int = 0) -> Samples:
+def real_table(name: str, backbone: str, view_pairs: int = 0, rotations: bool = False) -> Samples:
     """Extracted if the store lacks it."""
     table = obtain(dataset := catalogue()[name])
-    return (
-        table if table.has_features else Extractor(Recipe(backbone)).extract(table, view_pairs, dataset.flip)
-    )
+    if table.has_features:
+        return table
+    return Extractor(Recipe(backbone)).extract(table, view_pairs, dataset.flip, rotations)
 
 
-def real_tasks(name: str, setting: str, view_pairs: int = 0, backbone: str = "resnet50") -> list[Task]:
+def real_tasks(
+    name: str, setting: str, view_pairs: int = 0, backbone: str = "resnet50", rotations: bool = False
+) -> list[Task]:
     dataset = catalogue()[name]
-    return dataset.split_tasks(real_table(name, backbone, view_pairs), dataset.splits[setting])
+    return dataset.split_tasks(real_table(name, backbone, view_pairs, rotations), dataset.splits[setting])
 
 
 def print_heading(title: str) -> None:

@@ -57,6 +57,19 @@ def write_weights(path: Path, seed=0) -> Path:
     return path
 
 
+# For tests that need a fit, but not a good one.
+BRIEF = {
+    "cpr": {"steps": 20, "warmup": 10},
+    "ovanet": {"steps": 20},
+    "uan": {"steps": 3, "width": 4},
+    "cmu": {"warmup": 2, "rounds": 1, "ensemble_steps": 2, "steps": 2, "width": 4},
+    "dcc": {"steps": 2},
+    "ros": {"epochs": 1, "width": 2},
+    "dance": {"steps": 5},
+    "glc": {"source_epochs": 1, "epochs": 1, "map_rows": 2},
+}
+
+
 def write_hugging_face_model(folder: Path, kind="siglip", seed=0, size=IMAGE_SIZE) -> Path:
     """Tiny and seeded: siglip or clip, with a tokenizer of letters; dinov2; or a vit or resnet classifier."""
     import torch
@@ -98,6 +111,12 @@ def blobs(names, each=12, seed=0, width=16):
     labels = np.repeat(list(names), each)
     centres = 8 * np.eye(width)[[ord(label[0].lower()) % width for label in labels]]
     return (centres + np.random.default_rng(seed).normal(1, 0.4, centres.shape)).astype(np.float32), labels
+
+
+def rotations_of(features):
+    """Stand-ins, (n, 3, d): each quarter turn moves a row's features on by a quarter."""
+    rows = np.asarray(features)
+    return np.stack([np.roll(rows, turn * rows.shape[1] // 4, axis=1) for turn in (1, 2, 3)], axis=1)
 
 
 def write_blobs(path: Path, names, each=12, seed=0, width=16, **arrays) -> Path:

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from protoadapt.methods import METHODS
-from tests.support import blobs, labels_in, read_rows, write_blobs
+from tests.support import BRIEF, blobs, labels_in, read_rows, rotations_of, write_blobs
 
 ADAPT = "adapt s.npz t.npz --out run"
-QUICK = {"cpr": "-S steps=20 -S warmup=10", "ovanet": "-S steps=20"}
 
 
 @pytest.fixture(autouse=True)
@@ -26,9 +25,10 @@ def saved(name):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(("source_each", "target_rows"), [(1, 1), (12, 2)])
 def test_tiny_domains_work(shell, method, source_each, target_rows):
-    write_blobs(Path("s.npz"), ["ant", "bee"], each=source_each)
-    write_blobs(Path("t.npz"), ["bee"], each=target_rows, seed=1)
-    shell.succeeds(ADAPT, "--method", method, QUICK.get(method, ""))
+    for name, content in (("s.npz", (["ant", "bee"], source_each)), ("t.npz", (["bee"], target_rows, 1))):
+        write_blobs(Path(name), *content, rotated_views=rotations_of(blobs(*content)[0]))
+    brief = (f"-S {name}={value}" for name, value in BRIEF.get(method, {}).items())
+    shell.succeeds(ADAPT, "--method", method, *brief)
     rows = read_rows("run/predictions.csv")
     assert len(rows) == target_rows
     assert all(

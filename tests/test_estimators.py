@@ -13,10 +13,21 @@ from sklearn.preprocessing import FunctionTransformer, Normalizer
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from protoadapt.methods import METHODS, estimator_class
-from tests.support import python
+from protoadapt.methods.ros import ROS
+from tests import support
+from tests.support import python, rotations_of
 
-QUICK = {"cpr": {"steps": 120, "warmup": 60}, "ovanet": {"steps": 120}}
-BRIEF = {
+QUICK = {
+    "cpr": {"steps": 120, "warmup": 60},
+    "ovanet": {"steps": 120},
+    "uan": {"steps": 30, "learning_rate": 0.01, "width": 8, "threshold": 0.4},
+    "cmu": {"warmup": 10, "rounds": 1, "ensemble_steps": 10, "steps": 10, "width": 8},
+    "dcc": {"steps": 10, "interval": 5, "learning_rate": 0.01},
+    "ros": {"epochs": 10, "learning_rate": 0.01, "width": 8},
+    "dance": {"steps": 60},
+    "glc": {"source_epochs": 15, "epochs": 10, "learning_rate": 0.01, "map_rows": 2},
+}
+BRIEF = support.BRIEF | {
     "cpr": {"steps": 10, "warmup": 5},
     "ovanet": {"steps": 30},
     "consensus": {"clusterings": 2, "rounds": 1},
@@ -24,8 +35,20 @@ BRIEF = {
 REJECTING = [name for name in METHODS if estimator_class(name).rejects]
 
 
+class RotatingROS(ROS):
+    """Makes its own rotations, since the contract gives a method only rows."""
+
+    def fit(self, X, y, X_target=None):
+        source, _, target = self.checked_inputs(X, y, X_target)
+        return super().fit(X, y, X_target, rotations_of(source), rotations_of(target))
+
+
+def made(name, schedules):
+    return (RotatingROS if name == "ros" else estimator_class(name))(**schedules.get(name, {}))
+
+
 def quick(name):
-    return estimator_class(name)(**QUICK.get(name, {}))
+    return made(name, QUICK)
 
 
 @pytest.fixture(params=METHODS)
@@ -43,7 +66,7 @@ def exceptions(estimator):
 
 
 @parametrize_with_checks(
-    [estimator_class(name)(**BRIEF.get(name, {})) for name in METHODS],
+    [made(name, BRIEF) for name in METHODS],
     expected_failed_checks=exceptions,
     xfail_strict=True,
 )
@@ -164,7 +187,7 @@ def test_heavy_libraries_load_only_where_needed(absent, code):
     assert python(check).stderr == ""
 
 
-@pytest.mark.parametrize("name", ["nn", "jda", "capls", "spl"])
+@pytest.mark.parametrize("name", ["nn", "jda", "capls", "spl", "dcc", "ros", "dance", "glc"])
 def test_too_large_a_job_is_refused_before_any_row_is_read(name):
     rows = np.broadcast_to(np.float32(np.nan), (1_500_000, 2048))
     with pytest.raises(ValueError, match=r"takes at most .* consensus, mncp and cpr handle any size"):

@@ -9,15 +9,15 @@ import pytest
 from protoadapt.errors import InputError
 from protoadapt.methods import METHODS, estimator_class
 from protoadapt.run.model import FORMAT_VERSION, Model, load_model
-from tests.support import blobs, touch, write_blobs
+from tests.support import BRIEF, blobs, rotations_of, touch, write_blobs
 
-QUICK = {"cpr": {"steps": 20, "warmup": 10}, "ovanet": {"steps": 20}}
 CLASSES = ["ant", "bee", "猫"]
 
 
 def saved_model(folder, method="ncp"):
-    estimator = estimator_class(method)(**QUICK.get(method, {}))
-    estimator.fit(*blobs(CLASSES), X_target=blobs([*CLASSES, "dog"], seed=1)[0])
+    estimator = estimator_class(method)(**BRIEF.get(method, {}))
+    (source, labels), (target, _) = blobs(CLASSES), blobs([*CLASSES, "dog"], seed=1)
+    estimator.fit(source, labels, target, *map(rotations_of, [source, target] * estimator.uses_rotations))
     Model(method, estimator, {name: name for name in CLASSES}, {}).save(folder)
     return estimator
 
