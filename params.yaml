@@ -103,12 +103,12 @@ ovanet:
 
 # The deep baselines have their authors' values for Office-31, except where a comment gives those.
 uan:
-  steps: 5000  # of SGD; the authors take 20000
+  steps: 10000  # of SGD; the authors take 20000
   batch_size: 36  # from each domain
   learning_rate: 0.001  # at the first step
   threshold: -0.5  # unknown if likeness to the source, less the scaled entropy, is below this
   width: 64  # of the discriminators; the authors' is 1024
-  dimensions: 128  # train in this many leading axes of the features; 0 keeps all, as the authors do
+  dimensions: 256  # train in this many leading axes of the features; 0 keeps all, as the authors do
 
 cmu:
   warmup: 1000  # steps through the five extra heads
@@ -120,7 +120,7 @@ cmu:
   adversary_weight: 0.5  # of the domain loss
   threshold: 0.5  # unknown if the extra heads' sureness, scaled over the target, is below this
   width: 64  # of the discriminator; the authors' is 1024
-  dimensions: 128  # as for uan
+  dimensions: 128  # leading axes; 0 keeps all, as the authors do
 
 dcc:
   steps: 3000  # of SGD
@@ -128,7 +128,8 @@ dcc:
   batch_size: 36  # of random source rows
   learning_rate: 0.001  # at the first step
   discrepancy_weight: 0.1  # of the contrastive domain discrepancy
-  dimensions: 128  # as for uan
+  restarts: 1  # of each k-means; the authors take 10
+  dimensions: 512  # leading axes; 0 keeps all, as the authors do
 
 # It needs images, to rotate them.
 ros:
@@ -138,7 +139,7 @@ ros:
   rotation_weight: 3.0  # of the rotation loss
   entropy_weight: 0.1  # of the entropy on the target images that seem known
   width: 32  # of each class's branch of the rotation head; the authors' is 256
-  dimensions: 256  # as for uan
+  dimensions: 256  # leading axes; 0 keeps all, as the authors do
 
 dance:
   steps: 10000  # of SGD
@@ -159,7 +160,7 @@ glc:
   threshold: 0.55  # unknown above this share of the largest entropy
   interval: 5  # epochs between renewals of the pseudo-labels; the authors' is 1
   map_rows: 1000  # that t-SNE maps, to count the target's classes; the authors map all
-  dimensions: 128  # as for uan
+  dimensions: 512  # leading axes; 0 keeps all, as the authors do
 
 # Ablations and sweeps to run on each data set that has their setting. Any of:
 # ablations, k, iterations, lam, warmup, unknown_classes

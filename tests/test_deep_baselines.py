@@ -89,14 +89,14 @@ def test_dccs_discrepancy_is_the_sum_over_pairs_of_groups(random):
         squares = ((rows[:, None] - rows) ** 2).sum(axis=2)
         kernel = sum(np.exp(-squares / (2.0**power * squares.sum() / 30)) for power in range(-2, 3))
         mmd[one, other] = kernel[:3, :3].mean() + kernel[3:, 3:].mean() - 2 * kernel[:3, 3:].mean()
-    found = dcc.contrastive_discrepancy(torch.tensor(source), torch.tensor(target))
+    found = dcc.contrastive_discrepancy(torch.tensor(source), torch.tensor(target), 4)
     assert found.item() == pytest.approx(mmd.trace() / 4 - (mmd.sum() - mmd.trace()) / 12, abs=1e-4)
 
 
 def test_dcc_matches_only_mutual_neighbours_of_some_size(random):
     centres = unit(np.float32([[1, 0, 0], [1, 0, 2], [0, 1, 0]]))
     source, target = np.eye(2, 3, dtype=np.float32), centres.repeat([4, 4, 3], axis=0)
-    found = dcc.matched_clustering(source, np.arange(2), target, random, centres)
+    found = dcc.matched_clustering(source, np.arange(2), target, random, 1, centres)
     assert (found.matches.tolist(), found.consensus) == ([[0, 0]], 1)
 
 
@@ -143,6 +143,8 @@ def test_ros_scores_and_splits_by_how_well_rotations_are_told():
     assert_allclose(ros.normality(logits), [1, max(exp(1) / (exp(1) + 7), 1 - spread), 1 / 8])
     known, unknown = ros.split_by_normality(np.array([0.9, 0.1, 0.58, 0.7, 0.3]))  # above 0.6
     assert (sorted(known), sorted(unknown)) == ([0, 3], [1, 4])
+    known, unknown = ros.split_by_normality(np.array([0.9, 0.1, 0.9, 0.95]))  # three are above 0.8
+    assert (sorted(known), sorted(unknown)) == ([0, 2, 3], [1])
 
 
 def test_ros_makes_up_no_rotations(shifted_blobs):

@@ -41,6 +41,7 @@ class DCC(HeadsAdapter):
         steps, batch_size, learning_rate: of SGD. The batch is that of random source rows.
         interval: steps between clusterings.
         discrepancy_weight: of the contrastive domain discrepancy.
+        restarts: of each k-means.
         dimensions: train in this many leading axes of the features; 0 keeps them all.
     """
 
@@ -51,11 +52,12 @@ class DCC(HeadsAdapter):
     batch_size: int = 36
     learning_rate: float = 0.001
     discrepancy_weight: float = 0.1
-    dimensions: int = 128
+    restarts: int = 1
+    dimensions: int = 512
     random_state: int | None = 0
 
     def check_params(self) -> None:
-        self._require_whole(1, "steps", "interval")
+        self._require_whole(1, "steps", "interval", "restarts")
         self._require_whole(2, "batch_size")
         self._require_whole(0, "dimensions")
         self._require_between(0, 100, "learning_rate", "discrepancy_weight")
@@ -84,8 +86,10 @@ class DCC(HeadsAdapter):
             total = cross_entropy(head(points[0]), torch.from_numpy(codes[labelled]))
             if len(matched_source):
                 total = total + cross_entropy(head(points[1]), torch.from_numpy(codes[matched_source]))
-                groups = (each.view(-1, MEMBERS, BOTTLENECK) for each in points[1:3])
-                total = total + self.discrepancy_weight * contrastive_discrepancy(*groups)
+                of_source, of_target = (each.view(-1, MEMBERS, BOTTLENECK) for each in points[1:3])
+                total = total + self.discrepancy_weight * contrastive_discrepancy(
+                    of_source, of_target, len(found.matches)
+                )
             directions, clusters = normalize(points[3]), found.members[clustered]
             logits = directions @ torch.tensor(found.prototypes).T / TEMPERATURE
             follow(found.prototypes, clusters[::MEMBERS], directions.detach().numpy())
@@ -97,17 +101,23 @@ class DCC(HeadsAdapter):
             order = random.permuted(np.tile(np.arange(len(groups)), (steps, 1)), axis=1)
             return groups[order[:, :GROUPS].repeat(MEMBERS, axis=1)]
 
-        counts: list[int] = []
-        for start in range(0, self.steps, self.interval):
+        counts: list[int] = []  # of each round's clusters
+
+        def recluster() -> Clustering:
             layer = bottleneck.array()
             source_points, target_points = (unit(affine(side, layer)) for side in (source, target))
-            cluster = partial(matched_clustering, source_points, codes, target_points, random)
-            if counts[-2:] == counts[-1:] * 2 != []:
+            cluster = partial(matched_clustering, source_points, codes, target_points, random, self.restarts)
+            if len(counts) > 1 and counts[-1] == counts[-2]:
                 found = cluster(self.prototypes_)
             else:
                 found = best_clustering(cluster, range(2 if counts else class_count, 3 * class_count + 1, 2))
             counts.append(len(found.prototypes))
-            self.prototypes_, steps = found.prototypes, min(self.interval, self.steps - start)
+            self.prototypes_ = found.prototypes
+            return found
+
+        found = recluster()
+        for start in range(0, self.steps, self.interval):
+            steps = min(self.interval, self.steps - start)
             matches = some(found.matches, steps)
             draws = (
                 shuffled_draws(len(source), (steps, self.batch_size), random),
@@ -116,6 +126,7 @@ class DCC(HeadsAdapter):
                 members_of(found.members, some(np.unique(found.members), steps), random),
             )
             optimiser.minimise(map(partial(loss, found), *draws, strict=True))
+            found = recluster()
         self.bottleneck_, self.head_ = bottleneck.array(), head.array()
         self.is_matched_ = np.isin(np.arange(len(self.prototypes_)), found.matches[:, 1])
 
@@ -133,10 +144,11 @@ def matched_clustering(
     codes: np.ndarray,
     target: np.ndarray,
     random: np.random.Generator,
+    restarts: int,
     start: int | np.ndarray,
 ) -> Clustering:
     """Of unit rows, from a number of clusters or their first centres. A tiny cluster keeps no match."""
-    centres, members = kmeans(target, start, random)
+    centres, members = kmeans(target, start, random, restarts=restarts)
     prototypes, class_centres = unit(centres), class_prototypes(source, codes, codes.max() + 1)
     similarities = class_centres @ prototypes.T
     partners = similarities.argmax(axis=1)
@@ -174,8 +186,11 @@ def follow(prototypes: np.ndarray, clusters: np.ndarray, rows: np.ndarray) -> No
     prototypes[clusters] = unit(inertia * prototypes[clusters] + (1 - inertia) * means)
 
 
-def contrastive_discrepancy(source: Tensor, target: Tensor) -> Tensor:
-    """The mean squared MMD within classes less that between them. Both are (classes, members, d)."""
+def contrastive_discrepancy(source: Tensor, target: Tensor, matched: int) -> Tensor:
+    """The mean squared MMD within classes less that between them. Both are (classes, members, d).
+
+    As in the authors' code, the means are over all `matched` classes, even those that the batch lacks.
+    """
     import torch
 
     count, members, _ = source.shape
@@ -192,4 +207,4 @@ def contrastive_discrepancy(source: Tensor, target: Tensor) -> Tensor:
     kernels = (among * (-1 / (scale * torch.tensor(BANDWIDTHS).view(-1, 1, 1, 1, 1)))).exp().sum(0).mean(3)
     discrepancies = kernels.permute(1, 2, 0) @ torch.tensor([1.0, 1, -1, -1])
     within = discrepancies.trace()
-    return within / count - (discrepancies.sum() - within) / max(1, count * (count - 1))
+    return within / matched - (discrepancies.sum() - within) / max(1, matched * (matched - 1))

@@ -59,7 +59,7 @@ class GLC(HeadsAdapter):
     threshold: float = 0.55
     interval: int = 5
     map_rows: int = 1000
-    dimensions: int = 128
+    dimensions: int = 512
     random_state: int | None = 0
 
     def check_params(self) -> None:

@@ -93,15 +93,22 @@ def minmax(values: np.ndarray, bounds: np.ndarray | None = None) -> np.ndarray:
 
 
 def kmeans(
-    rows: np.ndarray, start: int | np.ndarray, random: np.random.Generator, seeding: str = "k-means++"
+    rows: np.ndarray,
+    start: int | np.ndarray,
+    random: np.random.Generator,
+    seeding: str = "k-means++",
+    restarts: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The centres and each row's cluster, from a number of clusters or their first centres."""
     from sklearn.cluster import KMeans
 
-    count, init = (len(start), start) if isinstance(start, np.ndarray) else (min(start, len(rows)), seeding)
+    if isinstance(start, np.ndarray):
+        model = KMeans(len(start), init=start)
+    else:
+        model = KMeans(min(start, len(rows)), init=seeding, n_init=restarts)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Number of distinct clusters")
-        found = KMeans(count, init=init, n_init=1, random_state=random.integers(2**32)).fit(rows)
+        found = model.set_params(random_state=random.integers(2**32)).fit(rows)
     return found.cluster_centers_, found.labels_.astype(np.int64)
 
 

@@ -80,7 +80,7 @@ class ROS(HeadsAdapter):
         ]
         with self._training(*sides[0], *sides[1]) as random:
             of_source, of_target = (np.stack(list(map(self._inputs, side)), axis=1) for side in sides)
-            self._train(of_source, codes, of_target, random)
+            self._train(of_source, codes, of_source if target is source else of_target, random)
         self._record(self._classify(target))
         return self
 
@@ -113,9 +113,11 @@ class ROS(HeadsAdapter):
             AnnealedSGD(rates, len(draws)).minimise(map(loss, draws, others, strict=True))
 
         train(source[:, 0], codes, None, target[:0, 0])
-        known, unknown = split_by_normality(self._normality(source, codes, target, random))
+        known, unknown = np.arange(len(target)), np.arange(0)
+        if target is not source:  # none of whose rows can be unknown
+            known, unknown = split_by_normality(self._normality(source, codes, target, random))
         weights = torch.ones(class_count + 1)
-        weights[-1] = 2 * len(source) / (len(unknown) * class_count)
+        weights[-1] = 2 * len(source) / (max(1, len(unknown)) * class_count)
         labels = np.append(codes, np.full(len(unknown), class_count))
         train(np.concatenate([source[:, 0], target[unknown, 0]]), labels, weights, target[known, 0])
         self.bottleneck_, self.head_ = bottleneck.array(), head.array()
@@ -168,10 +170,16 @@ def normality(logits: np.ndarray) -> np.ndarray:
 
 
 def split_by_normality(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The rows above the next tenth over the mean, at least one; and as many of the lowest."""
-    count = max(1, np.count_nonzero(scores > (floor(10 * scores.mean()) + 1) / 10))
+    """The known and the unknown rows: those above the next tenth over the mean, and as many of the lowest.
+
+    That is the authors' code. Where its sets would be empty or overlap, all are split at the mean instead.
+    """
+    count = np.count_nonzero(scores > (floor(10 * scores.mean()) + 1) / 10)
     order = np.argsort(scores, kind="stable")
-    return order[-count:], order[:count]
+    if 0 < count <= len(scores) / 2:
+        return order[-count:], order[:count]
+    below = np.count_nonzero(scores < scores.mean())
+    return order[below:], order[:below]
 
 
 def _checked_rotations(name: str, rotations: ArrayLike | None, rows: np.ndarray) -> np.ndarray:

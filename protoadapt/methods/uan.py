@@ -37,12 +37,12 @@ class UAN(HeadsAdapter):
         dimensions: train in this many leading axes of the features; 0 keeps them all.
     """
 
-    steps: int = 5000
+    steps: int = 10_000
     batch_size: int = 36
     learning_rate: float = 0.001
     threshold: float = -0.5
     width: int = 64
-    dimensions: int = 128
+    dimensions: int = 256
     random_state: int | None = 0
 
     def check_params(self) -> None:
