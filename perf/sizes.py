@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 from perf.clone import Clone
+from perf.baselines import PUBLISHED
 from perf.common import measure, print_heading, real_tasks, seconds
 from perf.synthetic import write_labels, write_task
 from protoadapt.errors import InputError
@@ -110,7 +111,8 @@ def main() -> None:
         "methods": [*METHODS],
         "through": [*INTERFACES],
     }.items():
-        parser.add_argument(f"--{option}", nargs="+", choices=choices, default=choices)
+        usual = [choice for choice in choices if choice not in PUBLISHED["universal"]]  # those take hours
+        parser.add_argument(f"--{option}", nargs="+", choices=choices, default=usual)
     options = parser.parse_args()
     print_heading("Methods by size; memory is the peak that is not backed by files")
     for size in options.sizes:

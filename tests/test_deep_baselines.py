@@ -170,6 +170,11 @@ def test_a_divergence_is_a_training_error(name, shifted_blobs, monkeypatch):
         fitted(name, shifted_blobs())
 
 
+def test_so_are_weights_about_to_overflow(shifted_blobs):
+    with pytest.raises(TrainingError, match="lower the learning rate"):
+        fitted("uan", shifted_blobs(), learning_rate=100, steps=3)
+
+
 def test_importing_them_loads_no_pytorch():
     imports = ", ".join(f"protoadapt.methods.{name}" for name in DEEP)
     assert python(f"import sys, {imports}; assert 'torch' not in sys.modules").stderr == ""

@@ -112,7 +112,7 @@ class DCC(HeadsAdapter):
             else:
                 found = best_clustering(cluster, range(2 if counts else class_count, 3 * class_count + 1, 2))
             counts.append(len(found.prototypes))
-            self.prototypes_ = found.prototypes
+            self.prototypes_: np.ndarray = found.prototypes
             return found
 
         found = recluster()

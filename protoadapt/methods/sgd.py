@@ -11,7 +11,8 @@ from protoadapt.errors import TrainingError
 
 MOMENTUM = 0.9
 WEIGHT_DECAY = 5e-4
-DIVERGED = "the training diverged to NaN; lower the learning rate"
+MAX_WEIGHT = 1e5  # a few layers of larger ones overflow
+DIVERGED = "the training diverged; lower the learning rate"
 
 
 class AnnealedSGD:
@@ -40,7 +41,7 @@ class AnnealedSGD:
                 raise TrainingError(DIVERGED)
             self.descend(loss, self.steps_done)
             self.steps_done += 1
-        if not all(each.isfinite().all() for parameters, _ in self.groups for each in parameters):
+        if not all(each.abs().max() < MAX_WEIGHT for parameters, _ in self.groups for each in parameters):
             raise TrainingError(DIVERGED)
 
     def descend(self, loss: Tensor, step: int) -> None:
