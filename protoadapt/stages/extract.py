@@ -18,23 +18,23 @@ def main(params: Params, name: str) -> None:
     copies = params.by_backbone(name)
     write_json(backbones_folder(name) / "names.json", [each.backbone[0] for each in copies])
     for number, each in enumerate(copies):
-        write_features(features_file(name, number), table_of(each, name, with_views=read_json(VIEWS_FILE)))
+        write_features(features_file(name, number), table_of(each, name, **read_json(VIEWS_FILE)))
 
 
-def table_of(params: Params, name: str, with_views: bool) -> Samples:
+def table_of(params: Params, name: str, with_views: bool, rotations: bool = False) -> Samples:
     """All its domains, with features."""
     options = params.options(name)
     view_pairs = options.view_pairs * with_views
     if name in params.benchmarks:
         parts = zip(params.dataset(name).domains, params.read_benchmark(name), strict=True)
         domains = [replace(part, domains=np.full(len(part), domain)) for domain, part in parts]
-        (table,) = embed([domains], options, view_pairs)
+        (table,) = embed([domains], options, view_pairs, rotations=rotations)
         return table.take(table.readable_rows())
     if name not in params.own:
         table = obtain(params.dataset(name))
-        return table if table.has_features else embed([[table]], options, view_pairs)[0]
+        return table if table.has_features else embed([[table]], options, view_pairs, rotations=rotations)[0]
     given = read_own(*params.own[name].inputs(), options.of_source(), options.of_target())
-    sides = [side.take(side.readable_rows()) for side in embed_own(given, options, view_pairs)]
+    sides = [side.take(side.readable_rows()) for side in embed_own(given, options, view_pairs, rotations)]
     roles = ["source", "target"] if given.sources else ["target"]
     return replace(Samples.joined(sides), domains=np.repeat(roles, list(map(len, sides))))
 
