@@ -1,10 +1,8 @@
 """One schema for what a user may set, in `params.yaml`, on the command line or as keyword arguments."""
 
 import inspect
-import json
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -17,7 +15,7 @@ from protoadapt.errors import InputError
 from protoadapt.features import RECIPE_KEYS, Recipe, Tuning, backbone_name
 from protoadapt.messages import hint
 from protoadapt.methods import Method
-from protoadapt.own_methods import method_class, require_method
+from protoadapt.own_methods import is_own, method_class, own_arguments, require_method, signature_of
 from protoadapt.parallel import Workers
 
 PREDICTIONS_FOLDER = Path("data/predictions")
@@ -25,16 +23,6 @@ NAMES_ALONE_METHODS = ("consensus", "ncp")  # the others take it that their sour
 
 Whole = Annotated[int, BeforeValidator(lambda value: str(value) if isinstance(value, bool) else value)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**32)]
-
-
-def _as_meant(given: Any) -> Any:
-    """The command line gives every value as text, and DVC writes 1e-05, which YAML reads as text."""
-    with suppress(ValueError, TypeError):
-        return json.loads(given)
-    return given
-
-
-Untyped = Annotated[Any, BeforeValidator(_as_meant)]
 
 
 class Block(BaseModel):
@@ -165,12 +153,7 @@ def choose_method(
     if finetune and name != "cpr":
         raise InputError(f"fine-tuning is a mode of cpr, not of {name}")
     make = method_class(name)
-    fields: dict[str, Any] = {}
-    for param, each in inspect.signature(make, eval_str=True).parameters.items():
-        if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD):
-            kind = {int: Whole, each.empty: Untyped}.get(each.annotation, each.annotation)
-            default = ... if each.default is each.empty else each.default
-            fields[param] = (Seed | None if param == "random_state" else kind, default)
+    fields: dict[str, Any] = dict(signature_of(make)) if is_own(name) else _fields_of(make)
     if seed is not None and "random_state" in fields:
         params = {"random_state": seed, **params}
     if allow_unknown is not None and "allow_unknown" in fields:
@@ -181,8 +164,12 @@ def choose_method(
     if finetune:
         fields |= {param: (field.annotation, field) for param, field in Training.model_fields.items()}
         fields["dimensions"], params = (int, 0), {**params, "dimensions": 0}
-    block = checked(create_model(name, __base__=Block, **fields), dict(params), prefix)
-    values, tuning = dict(block), None
+    tuning = None
+    if is_own(name):
+        values, changes = own_arguments(make, params, prefix)
+    else:
+        block = checked(create_model(name, __base__=Block, **fields), dict(params), prefix)
+        values, changes = dict(block), block.model_dump(exclude_defaults=True, exclude={"random_state"})
     if finetune:
         training = {param: values.pop(param) for param in Training.model_fields if param != "steps"}
         tuning = Tuning(options.recipe(), training, options.flip, options.device, options.checkpoint_seconds)
@@ -191,4 +178,12 @@ def choose_method(
         estimator.check_params()
     except InputError as error:
         raise InputError(f"{prefix}{error}") from None
-    return Method(name, estimator, tuning, block.model_dump(exclude_defaults=True, exclude={"random_state"}))
+    return Method(name, estimator, tuning, changes)
+
+
+def _fields_of(make: type) -> dict[str, Any]:
+    fields = {}
+    for param, each in inspect.signature(make, eval_str=True).parameters.items():
+        kind = {int: Whole, each.empty: Any}.get(each.annotation, each.annotation)
+        fields[param] = (Seed | None if param == "random_state" else kind, each.default)
+    return fields

@@ -57,7 +57,9 @@ class Fit:
         """Covers the code that this method can reach, and no other method's."""
         estimator, tuning, tuned = self.method.estimator, self.method.tuning, []
         code = [code_fingerprint(__name__), code_fingerprint(type(estimator).__module__, with_imports=True)]
-        code += [own_fingerprint(self.method.name)] if is_own(self.method.name) else []
+        code += (
+            [own_fingerprint(self.method.name, estimator.get_params())] if is_own(self.method.name) else []
+        )
         if tuning:  # the frozen features stand for the backbone's weights
             tuned = [tuning.recipe.image_size, tuning.flip, tuning.options]
             tuned += [code_fingerprint(f"protoadapt.{module}") for module in TUNING_CODE]

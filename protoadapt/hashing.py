@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import json
+import re
 from collections.abc import Iterable
 from functools import cache
 from importlib.util import resolve_name
@@ -68,13 +69,14 @@ def imported_modules(module: str, homes: Homes = Homes()) -> list[str]:
         return []
     package = module if file.stem == "__init__" else module.rpartition(".")[0]
     named = []
-    for node in _imports_in(file, file.read_bytes()):
+    for node in _imports_in(file, source := file.read_bytes()):
         if isinstance(node, ast.Import):
             named += [each.name for each in node.names]
         else:
             parent = resolve_name("." * node.level + (node.module or ""), package or module)
             children = (f"{parent}.{each.name}" for each in node.names)
             named += [child if source_file(child, homes) else parent for child in children]
+    named += re.findall(r"""import_module\(\s*["'](\w[\w.]*)["']""", source.decode(errors="replace"))
     return [name for name in named if source_file(name, homes)]
 
 

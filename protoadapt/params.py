@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -70,21 +71,23 @@ class SplitBlock(Block):
 
 class Benchmark(Block):
     root: Place | None = None  # holds the domains; or with `domains`, the images that their lists name
-    domains: dict[str, Place] = {}
+    domains: dict[str, Annotated[list[Place], Field(min_length=1), OneOrMore]] = {}
+    tasks: list[Annotated[list[str], Field(min_length=2, max_length=2)]] | None = None  # else every pair
+    source_part: str | None = None
     path_column: str | None = None
     label_column: str | None = None
     flip: bool = True
     skip_unreadable: bool = False
 
-    def inputs(self) -> dict[str, Path]:
+    def inputs(self) -> dict[str, list[Path]]:
         if not self.domains and not self.root:
             raise InputError("it needs a root, or a folder, list or feature file for each of its domains")
-        listed = {domain: project_path(path) for domain, path in self.domains.items()}
+        listed = {domain: list(map(project_path, paths)) for domain, paths in self.domains.items()}
         return listed or domains_in(project_path(self.root or ""))
 
     def reading(self) -> ReadOptions:
         root = project_path(self.root) if self.root and self.domains else None
-        return ReadOptions(root, self.path_column, self.label_column, is_source=True)
+        return ReadOptions(root, self.path_column, self.label_column, self.source_part, is_source=True)
 
 
 class OwnData(Reading):
@@ -130,17 +133,22 @@ class Params(Block):
         if name in catalogue():
             return catalogue()[name].limited_to(self.domains.get(name, list(catalogue()[name].domains)))
         with _about_benchmark(name):
-            return as_dataset(name, self._benchmark_inputs(name))
+            return as_dataset(name, self._benchmark_inputs(name), self.benchmarks[name].tasks)
 
     def read_benchmark(self, name: str) -> list[Samples]:
-        """A table for each of its domains."""
-        with _about_benchmark(name):
+        """A table for each of its inputs."""
+        remedy = f". If that is no domain, list the others in the top-level domains.{name}"
+        with _about_benchmark(name, remedy * (not self.benchmarks[name].domains)):
             return read_domains(self._benchmark_inputs(name), self.benchmarks[name].reading())
 
-    def _benchmark_inputs(self, name: str) -> dict[str, Path]:
+    def _benchmark_inputs(self, name: str) -> dict[str, list[Path]]:
         inputs = self.benchmarks[name].inputs()
+        for pair in self.benchmarks[name].tasks or ():
+            _require_known("tasks", pair, inputs)
+            if pair[0] == pair[1]:
+                raise InputError(f"tasks has {pair[0]} as both source and target")
         _require_known(f"domains.{name}", chosen := self.domains.get(name, inputs), inputs)
-        return {domain: path for domain, path in inputs.items() if domain in chosen}
+        return {domain: paths for domain, paths in inputs.items() if domain in chosen}
 
     def class_splits(self, name: str) -> dict[str, Split]:
         """Every setting that the data set has. A user's data has them all, and is never split."""
@@ -157,7 +165,8 @@ class Params(Block):
             return catalogue()[name].kind != "features"
         with _about_benchmark(name):
             how = self.benchmarks[name].reading()
-            return not all(holds_features(path, how) for path in self._benchmark_inputs(name).values())
+            paths = chain.from_iterable(self._benchmark_inputs(name).values())
+            return not all(holds_features(path, how) for path in paths)
 
     def by_backbone(self, name: str) -> list[Params]:
         """A copy for each backbone that makes a difference to this data set."""
@@ -210,11 +219,11 @@ class Params(Block):
 
 
 @contextmanager
-def _about_benchmark(name: str) -> Iterator[None]:
+def _about_benchmark(name: str, remedy: str = "") -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"benchmarks.{name}: {error}") from error
+        raise InputError(f"benchmarks.{name}: {error}{remedy}") from error
 
 
 def load_params(path: Path = Path("params.yaml")) -> Params:
@@ -240,12 +249,13 @@ def _own_blocks(content: dict) -> list[str]:
     for title in titles:
         if title in (*METHODS, *Params.model_fields) or (title in content and titles.count(title) > 1):
             raise InputError(f"{title} would mean two things; give the class another name")
-    wanted = {name.lower(): name for name in [*METHODS, *titles] if name not in content or name in METHODS}
+    lacking = [name for name in titles if name not in content]
+    wanted = {name.lower(): name for name in [*(name for name in METHODS if name in methods), *lacking]}
     idle = [
         key for key in map(str, content) if (key[:1].isupper() or is_own(key)) and key not in own + titles
     ]
     for key in idle:
-        if near := get_close_matches(key.rpartition(":")[2].lower(), wanted, 1, 0.9):
+        if near := get_close_matches(key.rpartition(":")[2].lower(), wanted, 1, 0.92):
             raise InputError(f"there is no param {key} (did you mean {wanted[near[0]]}?)")
         if own:
             note(f"params.yaml: the block {key} is unused, since no class in methods has that name")
@@ -270,7 +280,12 @@ def _check_own(params: Params) -> None:
             raise InputError(f"splits.{name}: your own data is never split, as that would use target labels")
         inputs += filter(None, [*own.paths(), own.answers])
     for benchmark in params.benchmarks.values():
-        inputs += filter(None, [benchmark.root, *benchmark.domains.values()])
+        inputs += filter(None, [benchmark.root, *chain.from_iterable(benchmark.domains.values())])
+        if (
+            not benchmark.domains
+            and project_path(benchmark.root or "").resolve() == project_path("data/features").resolve()
+        ):
+            raise InputError(f"{benchmark.root} is where the pipeline writes features; move yours elsewhere")
     rewritten = [project_path(pattern.format(name)) for name in params.datasets for pattern in BY_DATASET]
     rewritten += map(project_path, REWRITTEN)
     for path in inputs:

@@ -34,7 +34,11 @@ def init_project(folder: Path, overwrite: bool = False) -> list[str]:
     written = [name for name, content in contents.items() if content]
     for name in written:
         write_file(folder / name, contents[name])
+    if b"datasets:" not in (folder / "params.yaml").read_bytes():
+        note(f"{folder / 'params.yaml'} was kept, but is not protoadapt's; move it away, and run init again")
     if not (folder / ".git").exists():
+        if outer := git(folder, "rev-parse", "--show-toplevel").stdout.strip():
+            note(f"{folder} becomes a git repository of its own, inside {outer}")
         _must(folder, "init")
     if git(folder, "rev-parse", "--verify", "HEAD").returncode:  # an experiment starts from a commit
         _must(folder, "add", "--force", *contents)

@@ -24,11 +24,16 @@ class TargetScorer:
         adapts = hasattr(last, "transduction_")
         return self.measure(last.transduction_ if adapts else estimator.predict(self.X_target))
 
-    def check_fit(self, y: ArrayLike, target_size: int) -> None:
+    def check_fit(self, y: ArrayLike, X_target: ArrayLike) -> None:
         """Raise before a search what it would turn into NaN."""
-        if target_size != (own := np.shape(self.X_target)[0]):
-            raise InputError(f"the scorer's X_target has {own} rows, but the search's has {target_size}")
-        self.measure(np.resize(y, target_size))
+        if (size := np.shape(X_target)[0]) != (own := np.shape(self.X_target)[0]):
+            raise InputError(f"the scorer's X_target has {own} rows, but the search's has {size}")
+        # Of another width, they may be the same images through another backbone.
+        if np.shape(X_target) == np.shape(self.X_target) and not np.allclose(X_target, self.X_target):
+            raise InputError(
+                "the scorer's X_target is not the search's; give both the same rows, in one order"
+            )
+        self.measure(np.resize(y, size))
 
     def measure(self, labels: ArrayLike) -> float:
         raise NotImplementedError

@@ -45,9 +45,13 @@ MEDIANS = textwrap.dedent(re.search(r"```python\n(.*?)```", PAGE, re.DOTALL)[1])
 WORST = """
 import numpy as np
 class Worst:
-    def __init__(self, shift=1, method=abs, limit=float("inf")): self.shift = shift
-    def fit(self, X, y, X_target): self.count = y.max() + 1
-    def predict(self, X): return np.arange(len(X)) * self.shift % self.count
+    def __init__(self, shift: Absent = 1, method=abs, limit=float("inf"), weights=np.ones(2), **others):
+        assert others.get("nested", {"rate": 1e-5}) == {"rate": 1e-5}
+        self.shift = shift
+    def fit(self, X, y, Xt): self.count = len(Xt)
+    def predict(self, X): return np.full(self.count, self.shift)
+class Sorted(Worst):
+    def predict(self, X): return np.arange(len(X)) * 5 // len(X)
 """
 
 
@@ -98,19 +102,19 @@ def test_every_ordered_task_and_every_method_is_in_one_table(files):
     Path("mine.py").write_text(MEDIANS)
     Path("worst.py").write_text(WORST)
     methods = ["mncp", "mine:Medians", "worst:Worst", "sklearn.linear_model:RidgeClassifier"]
-    params = run(files, methods=methods, Medians={"quantile": "4e-1"}, tables=["html"])
+    params = run(files, methods=methods, Medians={"quantile": "4e-1"}, Worst={"nested": {"rate": "1e-05"}})
     rows = read_rows("metrics/benchmarks/b_closed.csv")
     tasks = ["Art-clip_art", "Art-photo", "clip_art-Art", "clip_art-photo", "photo-Art", "photo-clip_art"]
     assert list(rows[0])[:8] == ["method", *tasks, "Avg"]
-    # Worst counts 0 to 4 over five runs of twelve, which is right 3 times in each.
+    # Worst gives one label to all, in five classes of one size.
     assert [(row["method"], row["Avg"], row["Avg_std"], "Avg best" in row["notes"]) for row in rows] == [
         ("mNCP", "100.00", "0.00", True),
         ("Medians (quantile=0.4)", "100.00", "", True),
-        ("Worst", "20.00", "", False),
+        ("Worst (nested={'rate': 1e-05})", "20.00", "", False),
         ("RidgeClassifier", "100.00", "0.00", True),
     ]
     assert r"mNCP & \textbf{100.00 $\pm$ 0.00} &" in text("b_closed.tex")
-    assert "| Worst | 20.00 |" in text("b_closed.md") and "| **100.00** |" in text("b_closed.md")
+    assert ") | 20.00 |" in text("b_closed.md") and "| **100.00** |" in text("b_closed.md")
     tabulate.main(params, "html")
     page = Path("metrics/tables/html/report.html").read_text(encoding="utf-8")
     assert "<b>100.00</b>" in page
@@ -130,13 +134,30 @@ def test_an_edit_of_a_method_or_of_what_it_imports_redoes_it_alone(files, fits_m
         run(files, methods=["ncp", "mine:Medians", "worst:Worst"])
         return {each.stem for each in Path("data/survey").iterdir() if each.read_bytes() != before[each.stem]}
 
-    Path("mine.py").write_text("import helper\n" + MEDIANS)
+    Path("mine.py").write_text("import sys; sys.path.append('cloned'); import helper\n" + MEDIANS)
+    Path("cloned").mkdir()
     Path("worst.py").write_text(WORST)
-    Path("helper.py").touch()
+    Path("cloned/helper.py").touch()
     run(files, methods=["ncp", "mine:Medians", "worst:Worst"])
-    for file in ("mine.py", "helper.py"):
+    for file in ("mine.py", "cloned/helper.py"):
         assert changed_by(file, "EDITED = 1\n") == {"own_methods", "study", "all"}
         assert len(fits_made) == 6
+
+
+def test_a_target_gives_nothing_away_by_its_order(files):
+    Path("worst.py").write_text(WORST)
+    run(files, methods=["worst:Sorted"])
+    assert float(read_rows("metrics/benchmarks/b_closed.csv")[0]["Avg"]) < 35
+
+
+def test_one_direction_of_joined_files_with_classes_that_only_its_target_has(files, caplog):
+    write_blobs(Path("more.npz"), ["G g"], seed=5)
+    block = {"domains": {"s": "set/photo.npz", "t": ["set/Art.npz", "more.npz"]}, "tasks": [["s", "t"]]}
+    splits = {"b": {"open": {"shared": 5, "target_only": ["f", "g_g"]}}}
+    run(block, methods=["threshold", "ros"], settings=["open", "partial"], splits=splits)
+    (result,) = json.loads(Path("data/results/b/baselines.json").read_bytes())
+    assert result["classes"] == {"s-t": [list("abcde"), [], ["G g", "f"]]}
+    assert "ros is left out for b" in caplog.text and "does not run in the partial setting" in caplog.text
 
 
 def test_splits_by_name_by_count_and_at_random(files):
@@ -175,7 +196,7 @@ def test_folders_and_lists_give_the_same_scores_for_each_backbone(tiny, tiny_sig
         tables.append(read_rows("metrics/benchmarks/b_closed.csv"))
     assert tables[0] == tables[1]
     assert [(row["method"].split()[0], row["backbone"]) for row in tables[0]] == [
-        (method, backbone) for method in ("NCP", "NN") for backbone in both["backbone"]
+        (method, backbone) for method in ("NCP", "NN") for backbone in (BACKBONE, tiny_siglip.name)
     ]
     assert min(float(row["Avg"]) for row in tables[0]) > 90
     assert f"nn@{BACKBONE}" in json.loads(Path("metrics/summary.json").read_bytes())["b"]["closed"]
@@ -210,6 +231,9 @@ def test_own_data_gets_a_run_for_each_backbone_which_loads_only_if_trusted(tiny,
         ("{domains: {a: set/Art.npz, b: set/../set/Art.npz}}", "{}", "the same as another"),
         ("{domains: {a-b: set/Art.npz, a b: set/photo.npz}}", "{}", "differ only in punctuation"),
         ("{domains: {a: set/Art.npz, b: other.npz}}", "{}", "task a-b: its domains share fewer than two"),
+        ("{domains: {a: 0.npz, b: 1.npz}}", "{}", "a numbers its classes from 0, but b from 1"),
+        ("{root: set, tasks: [[Art, art]]}", "{}", "tasks has 'art'"),
+        ("{root: data/features}", "{}", "where the pipeline writes"),
         ("{root: metrics/benchmarks}", "{}", "DVC deletes it"),
         ("{root: set}", "domains: {b: [Art, fotos]}", "did you mean photo"),
         ("{root: set}", "splits: {b: {closed: {shared: [a, f]}}}", "names 'f', which clip art lacks"),
@@ -223,14 +247,15 @@ def test_own_data_gets_a_run_for_each_backbone_which_loads_only_if_trusted(tiny,
         ("{root: set}", "{methods: ['mine:Medians'], medians: {quantile: 1}}", "did you mean Medians"),
         ("{root: set}", "{methods: ['mine:Medians'], Medians: {q: 1}}", "no param Medians.q"),
         ("{root: set}", "{methods: ['worst:Worst'], Worst: {shift: -1.5}}", "class codes"),
-        ("{root: set}", "CPR: {lam: 1}", "did you mean cpr"),
+        ("{root: set}", "{methods: [cpr], CPR: {lam: 1}}", "did you mean cpr"),
     ],
 )
 def test_a_mistake_is_named(files, block, changes, message):
     Path("mine.py").write_text(MEDIANS)
     Path("worst.py").write_text(WORST)
     write_classes(Path("classes"), each=1)
-    write_blobs(Path("other.npz"), "axy")
+    for name, classes in {"other": "axy", "0": "012", "1": "123"}.items():
+        write_blobs(Path(f"{name}.npz"), classes)
     with pytest.raises(InputError, match=message):
         run(yaml.safe_load(block), **yaml.safe_load(changes))
 

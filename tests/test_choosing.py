@@ -112,6 +112,7 @@ def test_a_search_that_would_mislead_is_refused(search, shifted_blobs):
         ("split it along with the source.*WholeSource", {"X_target": target}, scorer),
         ("split it along with the source", {"X_target": data[0]}, scorer),
         ("has 90 rows, but the search's has 89", shorter, scorer),
+        ("is not the search's", shorter, ProbeScorer(*data, target[:0:-1])),
         ("all be names", shorter, EnsembleScorer([["a"] * 89], target[1:])),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -99,7 +99,7 @@ class Grid:
             params=_plain(params | (method.tuning.options if method.tuning else {})),
             origin=self.table.origin,
             split=", ".join(dict.fromkeys(map(_class_counts, classes.values()))),
-            classes={} if split == Split() else classes,
+            classes=classes if split != Split() or len(set(map(repr, classes.values()))) > 1 else {},
             scores=scores,
             score_name=score_name(next(iter(scores.values()), ("known", "unknown")), closed),
             curves={name: curve for name, found in by_task.items() if (curve := _curve(*found))},

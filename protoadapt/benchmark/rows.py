@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 from protoadapt.benchmark import Result
 from protoadapt.data.catalogue import catalogue
+from protoadapt.features import is_folder
 from protoadapt.methods import METHODS
 
 CORRECTED, DOUBTED, FAILED = "†", "?", "failed"
@@ -73,7 +75,10 @@ def measured_row(result: Result) -> Row:
     if result.dataset not in catalogue() or set(cells) == set(all_tasks(result.dataset)):
         cells[AVERAGE] = Cell(mark=FAILED) if result.failures else cell(None)
     name = with_changes(str(result.variant) or display_name(result.method), [result])
-    return Row(name, "measured", result.backbone or result.origin.get("backbone", ""), result.training, cells)
+    backbone = result.backbone or result.origin.get("backbone", "")
+    return Row(
+        name, "measured", Path(backbone).name if is_folder(backbone) else backbone, result.training, cells
+    )
 
 
 def all_tasks(dataset: str) -> list[str]:

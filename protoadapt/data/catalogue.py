@@ -58,9 +58,13 @@ class Dataset:
     def task_name(self, source: str, target: str) -> str:
         return f"{self.domains[source]}-{self.domains[target]}"
 
-    def split_tasks(self, table: Samples, split: Split) -> list[Task]:
-        """`table` holds all its domains. A task has the classes that both of its own have, and any named."""
+    def split_tasks(self, table: Samples, split: Split, shuffled: bool = False) -> list[Task]:
+        """`table` holds all its domains. A task has the classes that both of its own have, and any named.
+
+        A target that is not `shuffled` lies in class order, which an unwary method would learn from.
+        """
         held = {domain: set(table.labels[table.domains == domain].tolist()) for domain in self.domains}
+        split = split.spelt_as(table.label_counts)
         named, tasks = set(split.named).intersection(table.label_counts), []
         for pair in self.pairs():
             name = self.task_name(*pair)
@@ -68,13 +72,15 @@ class Dataset:
                 sides = dict(zip(pair, split.sides(held[pair[0]] & held[pair[1]] | named), strict=True))
                 for domain, classes in sides.items():
                     if absent := sorted(set(classes) - held[domain]):
-                        raise InputError(f"the split names {absent[0]!r}, which {domain} lacks")
+                        raise InputError(f"the split names {absent[0]!r}, which {domain} lacks; see tasks")
                 if len(sides[pair[0]]) < 2:
                     raise InputError("its domains share fewer than two classes, or its split does")
             except InputError as error:
                 raise InputError(f"{self.name}, task {name}: {error}") from None
             rows = [np.isin(table.labels, sides[domain]) & (table.domains == domain) for domain in pair]
-            tasks.append(Task(name, table, np.flatnonzero(rows[0]), table, np.flatnonzero(rows[1])))
+            source, target = map(np.flatnonzero, rows)
+            target = np.random.default_rng(0).permutation(target) if shuffled else target
+            tasks.append(Task(name, table, source, table, target))
         return tasks
 
     def limited_to(self, domains: list[str]) -> Dataset:

@@ -43,6 +43,16 @@ def without_duplicates_scored(target: Samples, source: Samples | None = None) ->
     return replace(target, labels=labels)
 
 
+def note_shared_images(table: Samples) -> None:
+    """Between the domains of a benchmark, which is scored whole, as the published ones are."""
+    groups = ([row for _, row in group] for group in _equal_rows([table]))
+    if shared := [rows for rows in groups if len(set(table.domains[rows].tolist())) > 1]:
+        example = " and ".join(f"{_name(table, row)} of {table.domains[row]}" for row in shared[0][:3])
+        note(
+            f"{counted(len(shared), 'image')} in several domains, and scored all the same, such as {example}"
+        )
+
+
 def _equal_rows(sides: list[Samples]) -> list[list[tuple[int, int]]]:
     """Groups of a side's number and a row. The sum of a row's bits quickly rules out nearly all."""
     sums = [side.features.view(np.uint32).sum(axis=1, dtype=np.uint64) for side in sides]

@@ -57,6 +57,12 @@ def read_features(path: Path, how: ReadOptions | None = None) -> Samples:
     return chosen_part(features_in(str(path), _under_usual_names(path, arrays, how)), how)
 
 
+def has_rotations(path: Path) -> bool:
+    """Of one of the pipeline's files, without loading it."""
+    with np.load(path) as arrays:
+        return "rotated_views" in arrays
+
+
 def _under_usual_names(path: Path, arrays: dict[str, Any], how: ReadOptions) -> dict[str, Any]:
     """Failing those, the features are the only matrix, and the labels the only vector that fits them."""
     free = [key for key in arrays if key not in OTHER_KEYS]

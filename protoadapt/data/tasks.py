@@ -1,12 +1,13 @@
 """A task: which rows of which tables are the source and the target."""
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from protoadapt.data import Samples
+from protoadapt.data.class_names import spelt_as
 from protoadapt.data.folders import natural_key
 from protoadapt.errors import InputError
 from protoadapt.hashing import fingerprint
@@ -37,6 +38,14 @@ class Split:
     @property
     def named(self) -> list[str]:
         return [name for group in self.groups if not isinstance(group, int) for name in group]
+
+    def spelt_as(self, classes: Collection[str]) -> Split:
+        """`back_pack` may mean the class `Back Pack`."""
+        spelling = spelt_as(classes, self.named)
+        shared, source_only, target_only = (
+            group if isinstance(group, int) else [spelling[name] for name in group] for group in self.groups
+        )
+        return Split(shared, source_only, target_only, self.seed)
 
     def sides(self, classes: Iterable[str]) -> tuple[list[str], list[str]]:
         """The source's classes and the target's, out of all that the data set has."""

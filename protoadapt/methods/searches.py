@@ -44,6 +44,9 @@ def check_calling_search(estimator: BaseEstimator) -> None:
     target = given.get(alias, given.get("X_target"))
     if fault := _scoring_fault(search, target) or _splitting_fault(search, target):
         raise InputError(f"{fault}. {RECIPE}")
+    for scorer in _scorers_of(search).values():
+        if hasattr(scorer, "check_fit") and "scoring" in search:
+            scorer.check_fit(search["y"], target)
 
 
 def _calling_search() -> dict[str, Any]:
@@ -69,9 +72,6 @@ def _scoring_fault(search: Mapping[str, Any], target: Any) -> str:
         return f"with scoring={scoring!r} this search would score held-out rows of the source, not the target"
     if target is None:
         return "this search is given no X_target, so each candidate would adapt to the source itself"
-    for scorer in scorers.values():
-        if hasattr(scorer, "check_fit"):
-            scorer.check_fit(search["y"], _row_count(target))
     return ""
 
 

@@ -9,11 +9,11 @@ import numpy as np
 
 from protoadapt.benchmark import Result, write_results
 from protoadapt.benchmark.studies import STUDIES, variants
-from protoadapt.data.feature_files import read_features
+from protoadapt.data.feature_files import has_rotations, read_features
 from protoadapt.data.tasks import CLOSED_SETTINGS, names_task, own_task
 from protoadapt.messages import warn
 from protoadapt.methods import Method
-from protoadapt.own_methods import CANNOT_BE_SAVED
+from protoadapt.own_methods import CANNOT_BE_SAVED, is_own
 from protoadapt.params import Params
 from protoadapt.stages import features_file, manifest_file, results_file, run_stage, stage_of
 from protoadapt.storage import read_json
@@ -47,7 +47,8 @@ def open_grid(params: Params, name: str, methods: list[Method], backbone: int = 
         named = read_json(manifest_file(name)) if name in params.own else labels
         words = embed_names(named["classes"], named["descriptions"], table, options, alone, uses_names)
     if name not in params.own:
-        tasks_of = partial(params.dataset(name).split_tasks, table)
+        shuffled = name in params.benchmarks or any(is_own(method.name) for method in methods)
+        tasks_of = partial(params.dataset(name).split_tasks, table, shuffled=shuffled)
         return Grid(name, table, tasks_of, params.seeds, options.pool(), changes=changes, words=words)
     source, target = (table.take(np.flatnonzero(table.domains == side)) for side in ("source", "target"))
     task = names_task(words.by_class, target) if words and alone else own_task(source, target)
@@ -78,6 +79,8 @@ def _runnable(params: Params, chosen: Iterable[str], name: str) -> list[Method]:
     for method in (params.method(each, name) for each in chosen if params.can_run(each, name)):
         if name in params.own and not method.estimator.can_be_saved:
             warn(f"{method.name} is left out for {name}: {CANNOT_BE_SAVED}")
+        elif method.uses_rotations and not has_rotations(features_file(name)):
+            warn(f"{method.name} is left out for {name}: it trains on rotated images, not on features")
         else:
             methods.append(method)
     return methods

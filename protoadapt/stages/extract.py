@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from protoadapt.data import Samples
+from protoadapt.data.duplicates import note_shared_images
 from protoadapt.data.feature_files import write_features
 from protoadapt.data.public_sets import obtain
 from protoadapt.data.sides import read_own
@@ -26,9 +27,8 @@ def table_of(params: Params, name: str, with_views: bool, rotations: bool = Fals
     options = params.options(name)
     view_pairs = options.view_pairs * with_views
     if name in params.benchmarks:
-        parts = zip(params.dataset(name).domains, params.read_benchmark(name), strict=True)
-        domains = [replace(part, domains=np.full(len(part), domain)) for domain, part in parts]
-        (table,) = embed([domains], options, view_pairs, rotations=rotations)
+        (table,) = embed([params.read_benchmark(name)], options, view_pairs, rotations=rotations)
+        note_shared_images(table)
         return table.take(table.readable_rows())
     if name not in params.own:
         table = obtain(params.dataset(name))

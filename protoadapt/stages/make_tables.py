@@ -26,7 +26,10 @@ def make_tables(params: Params, asked: list[str], visda: bool) -> None:
     usual = [name for name, entry in catalogue().items() if not entry.large]
     names = list(dict.fromkeys((asked or usual) + ["visda"] * visda))
     if unknown := [name for name in names if name not in catalogue()]:
-        raise InputError(f"unknown data set {unknown[0]!r}; choose from {', '.join(catalogue())}")
+        raise InputError(
+            f"unknown data set {unknown[0]!r}; choose from {', '.join(catalogue())}. "
+            "A benchmark of your own gets its tables from dvc repro"
+        )
     if git(Path(), "rev-parse", "--verify", "HEAD").returncode:
         raise InputError("a DVC experiment needs a commit: run `git add -A && git commit -m start` first")
 

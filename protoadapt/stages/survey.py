@@ -7,8 +7,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from protoadapt.benchmark.studies import STUDIES
-from protoadapt.hashing import ROOT, reachable_modules, source_file, text_fingerprint
+from protoadapt.data import Samples
+from protoadapt.features import backbone_name, is_folder
+from protoadapt.hashing import ROOT, file_hash, reachable_modules, source_file, text_fingerprint
+from protoadapt.messages import note
 from protoadapt.own_methods import is_own, own_fingerprint
 from protoadapt.params import Params
 from protoadapt.project import TEMPLATE
@@ -20,7 +25,10 @@ SOURCE_SUFFIXES = (".py", ".yaml", ".csv", ".html", ".css", ".js")
 
 def main(params: Params) -> None:
     own = {
-        method: {"code": own_fingerprint(method), "params": repr(params.of_method(method))}
+        method: {
+            "code": own_fingerprint(method, params.of_method(method)["params"]),
+            "params": repr(params.of_method(method)),
+        }
         for method in filter(is_own, params.methods)
     }
     folders = ROOT / "protoadapt", TEMPLATE / "data/published"
@@ -28,7 +36,7 @@ def main(params: Params) -> None:
     found: dict[str, Any] = {
         "all": [text_fingerprint(sorted(files)), own],
         "download": _code("manifest"),
-        "extract": _code("extract"),
+        "extract": [_code("extract"), _folder_hashes(params)],
         "study": [_code("adapt", [*params.methods, *(study.method for study in STUDIES.values())]), own],
         "benchmarks": {
             name: _manifest(params, name) for name in params.datasets if name in params.benchmarks
@@ -50,9 +58,23 @@ def _code(stage: str, methods: Iterable[str] = ()) -> str:
 
 
 def _manifest(params: Params, name: str) -> dict[str, Any]:
-    parts = zip(params.dataset(name).domains, params.read_benchmark(name), strict=True)
-    manifests = {domain: part.manifest() for domain, part in parts}
-    return {"domains": manifests, "block": params.benchmarks[name].model_dump(mode="json")}
+    """The splits are tried now, so that a mistake in one costs no extraction."""
+    dataset, parts, splits = params.dataset(name), params.read_benchmark(name), params.class_splits(name)
+    columns = {key: np.concatenate([getattr(part, key) for part in parts]) for key in ("labels", "domains")}
+    labels = Samples.of(columns["labels"], **columns)
+    for setting in params.settings:
+        if setting in splits:
+            dataset.split_tasks(labels, splits[setting])
+        else:
+            note(f"{name} does not run in the {setting} setting, since splits.{name} has no such split")
+    inputs = [{"domain": part.domains[0].item()} | part.manifest() for part in parts]
+    return {"inputs": inputs, "block": params.benchmarks[name].model_dump(mode="json")}
+
+
+def _folder_hashes(params: Params) -> list[str]:
+    """Of the backbones that are folders."""
+    folders = (Path(name) for name in map(backbone_name, params.backbone) if is_folder(name))
+    return [file_hash(file) for folder in folders for file in sorted(folder.glob("[!.]*")) if file.is_file()]
 
 
 if __name__ == "__main__":
