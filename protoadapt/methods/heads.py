@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from protoadapt.methods import UNKNOWN
 from protoadapt.methods.base import Adapter, Labelling
-from protoadapt.methods.prototypes import FEATURE_LENGTH, TINY, blocks, leading_axes, project
+from protoadapt.methods.prototypes import FEATURE_LENGTH, TINY, blocks, project, shared_axes
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -52,7 +52,7 @@ class HeadsAdapter(Adapter):
         from protoadapt.hardware import one_thread  # only training needs PyTorch
 
         with one_thread(), threadpool_limits(1):
-            self.axes_ = leading_axes(parts, self.dimensions)
+            self.axes_ = shared_axes(parts, self.dimensions)
             yield np.random.default_rng(self.random_state)
 
     def _inputs(self, rows: np.ndarray) -> np.ndarray:

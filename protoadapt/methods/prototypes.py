@@ -11,7 +11,7 @@ BLOCK_ROWS = 4096
 # Methods that solve an eigenproblem a round, which is cubic in the width, first keep this many principal
 # axes. With no more samples or features than that, it changes nothing.
 MAX_RANK = 1024
-MAX_AXES_SAMPLE = 4096  # rows of each part that `leading_axes` are found from
+MAX_AXES_SAMPLE = 4096  # rows of each part that `shared_axes` are found from
 # Heads scale unit rows to about the length of raw ResNet50 features, which their papers' rates assume.
 FEATURE_LENGTH = 20.0
 
@@ -60,7 +60,7 @@ def best(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return scores.argmax(axis=1), scores.max(axis=1)
 
 
-def leading_axes(parts: Sequence[np.ndarray], count: int) -> np.ndarray:
+def shared_axes(parts: Sequence[np.ndarray], count: int) -> np.ndarray:
     """(d, count): roughly those of the parts' unit rows. Empty if `count` is 0, or would drop nothing."""
     if not 0 < count < parts[0].shape[1]:
         return np.empty((0, 0), np.float32)

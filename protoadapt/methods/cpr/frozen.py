@@ -11,7 +11,7 @@ import torch
 from protoadapt.hardware import one_thread
 from protoadapt.methods.base import Problem
 from protoadapt.methods.cpr.training import Batch, Trainer, starting_points
-from protoadapt.methods.prototypes import blocks, leading_axes, project
+from protoadapt.methods.prototypes import blocks, project, shared_axes
 from protoadapt.methods.sgd import balanced_draws
 
 PERTURBED_PAIRS = 2
@@ -76,7 +76,7 @@ def _bank(config: SimpleNamespace, problem: Problem) -> Bank:
     """The same for every seed."""
     source, codes, target, views, *_ = problem
     random = np.random.default_rng(0)
-    axes = leading_axes([source, target], config.dimensions)
+    axes = shared_axes([source, target], config.dimensions)
     parts = [project(source[block], axes) for block in blocks(len(source))]
     for block in blocks(len(target), 1024):
         pairs = _perturbed(target[block], config.perturbation, random) if views is None else views[block]
