@@ -15,8 +15,8 @@ from pathlib import Path
 
 import numpy as np
 
-from perf.clone import Clone
 from perf.baselines import PUBLISHED
+from perf.clone import Clone
 from perf.common import measure, print_heading, real_tasks, seconds
 from perf.synthetic import write_labels, write_task
 from protoadapt.errors import InputError
