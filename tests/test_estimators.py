@@ -23,7 +23,7 @@ QUICK = {
     "uan": {"steps": 30, "learning_rate": 0.01, "width": 8, "threshold": 0.4},
     "cmu": {"warmup": 10, "rounds": 1, "ensemble_steps": 10, "steps": 10, "width": 8},
     "dcc": {"steps": 10, "interval": 5, "learning_rate": 0.01},
-    "ros": {"epochs": 10, "learning_rate": 0.01, "width": 8},
+    "ros": {"epochs": 20, "learning_rate": 0.01, "width": 16},
     "dance": {"steps": 60, "temperature": 0.1},
     "glc": {"source_epochs": 15, "epochs": 10, "learning_rate": 0.01, "map_rows": 2},
 }
@@ -60,7 +60,7 @@ def exceptions(estimator):
     named = {}
     if estimator.rejects:
         named["check_classifiers_classes"] = "-1 means unknown, so a class of that name is refused"
-    if type(estimator).__name__ in ("CPR", "OVANet", "UAN", "CMU", "RotatingROS", "DANCE", "GLC"):
+    if type(estimator).__name__ in ("CPR", "OVANet", "UAN", "CMU", "DCC", "DANCE", "GLC"):
         named["check_classifiers_train"] = "it rejects some of the rows that it was trained on"
     return named
 
