@@ -21,7 +21,7 @@ test: install
 # About two hours on two cores, and the real data. Each line can also be run alone.
 perf: install
 	.venv/bin/python -m pip install --quiet --constraint constraints.txt --editable '.[peers]'
-	for benchmark in extraction runtimes mncp cpr adapters reading commands pipeline sizes review survive; do \
+	for benchmark in extraction runtimes mncp cpr adapters baselines reading commands pipeline sizes review survive; do \
 		$(IN_VENV) python -m perf.$$benchmark || exit; done
 
 lint: install

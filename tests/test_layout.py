@@ -85,4 +85,5 @@ def test_an_edit_changes_the_keys_of_only_the_methods_that_use_it(tmp_path):
     (methods / "helpers.py").write_text("SPARE = 1\n")
     for name in ("capls.py", "sgd.py"):
         (methods / name).write_bytes((methods / name).read_bytes() + b"EDITED = True\n")
-    assert sorted(line.split()[0] for line in keys() - before) == ["capls", "cpr", "medians", "ovanet", "spl"]
+    trained = {"cpr", "ovanet", "uan", "cmu", "dcc", "ros", "dance", "glc"}
+    assert {line.split()[0] for line in keys() - before} == {"capls", "spl", "medians", *trained}

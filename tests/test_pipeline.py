@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from perf import survive
 from perf.clone import Clone
-from tests.support import BACKBONE, CHECKOUT, read_rows, write_classes, write_image
+from tests.support import BACKBONE, BRIEF, CHECKOUT, read_rows, write_classes, write_image
 
 METHODS = ["ncp", "mncp", "cpr"]
 
@@ -123,6 +123,7 @@ def test_the_next_run_recovers_from_a_deleted_store_and_a_full_disk(clone):
 def test_make_tables_says_what_it_could_not_get(clone):
     clone.set_params(
         **{name: {"rounds": 1} for name in ("jda", "capls", "spl", "consensus")},
+        **{name: BRIEF[name] for name in ("uan", "cmu", "dcc", "ros", "dance", "glc")},
         ovanet={"steps": 20},
         splits={"digits": {"open": {"shared": 2, "target_only": 1}}},
     )
@@ -134,6 +135,7 @@ def test_make_tables_says_what_it_could_not_get(clone):
         "| w/o Warm-up (steps=100, image_size=32, weights=local) | measured | test_resnet | frozen |"
         in (clone.folder / "metrics/tables/markdown/tables.md").read_text()
     )
+    assert {run.data.params["setting"] for run in clone.runs("ros")} >= {"open", "universal"}
     (run,) = (run for run in clone.runs() if run.info.run_name == "tables")
     assert "html/report.html" in [each.path for each in clone.mlflow.list_artifacts(run.info.run_id, "html")]
 
