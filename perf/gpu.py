@@ -167,6 +167,8 @@ def main() -> None:
     parser.add_argument("--workers", type=int, default=1, help="how many fine-tunings share the GPU")
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--tasks", nargs="+", default=HARD_TASKS_FIRST, choices=HARD_TASKS_FIRST)
+    parser.add_argument("--last-blocks", type=int, default=0, help="3 is ResNet50's last stage; 0 is all")
     options = parser.parse_args()
     on_gpu = choose_device(options.device).type == "cuda"
     print_heading(f"ResNet50 on Office-31, {torch.cuda.get_device_name() if on_gpu else 'CPU'}")
@@ -176,9 +178,12 @@ def main() -> None:
     office, recipe = catalogue()["office31"], Recipe("resnet50", image_size=32 if options.quick else 224)
     table = Extractor(recipe, Workers(1, options.device)).extract(obtain(office))
     tasks = office.split_tasks(table, office.splits[options.setting])
+    tasks = [task for task in tasks if task.name in options.tasks]
     tasks.sort(key=lambda task: HARD_TASKS_FIRST.index(task.name))
     setup = Tuning(
-        recipe, {"backbone_rate": 0.001, "last_blocks": 0, "compile": on_gpu}, device=options.device
+        recipe,
+        {"backbone_rate": 0.001, "last_blocks": options.last_blocks, "compile": on_gpu},
+        device=options.device,
     )
     if "training" in options.parts:
         compare_training(tasks[0], setup, count=2 if options.quick else 50)

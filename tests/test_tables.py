@@ -96,6 +96,18 @@ def test_an_average_over_part_of_a_table_is_never_shown(published):
     assert rows_of(complete, "mncp_table3_average")["mNCP", "measured"]["Avg"] == "51.00"
 
 
+def test_each_deep_baseline_stands_frozen_beside_its_published_row(published):
+    means = {"UAN": "63.5", "CMU": "73.1", "DCC": "80.2", "ROS": "82.1", "DANCE": "80.3", "GLC": "87.8"}
+    results = [made_up("office31", "universal", name.lower()) for name in means]
+    rows = rows_of(all_tables(results, published), "cpr_table4_office31")
+    for name, mean in means.items():
+        pair = [
+            (rows[name, source]["backbone"], rows[name, source]["Avg"])
+            for source in ("measured", "published")
+        ]
+        assert pair == [("frozen", "51.0 ± 1.0"), ("fine-tuned", mean)]
+
+
 def test_another_class_split_is_not_set_beside_the_papers(published):
     tables = all_tables([made_up("office31", "open", "cpr")], published, own_splits={("office31", "open")})
     assert rows_of(tables, "cpr_table2_office31")["CPR", "measured"]["Avg"] == ""
@@ -146,7 +158,8 @@ def test_formats_keep_text_as_text(published, tmp_path):
         r"a\_b\textbar{}c\& & frozen & 51.0 $\pm$ 1.0 \\" in (tmp_path / "cpr_table2_visda.tex").read_text()
     )
     assert "&lt;b&gt;a_b|c&amp;" in (tmp_path / "report.html").read_text()
-    *_, ours, theirs = csv.DictReader((tmp_path / "cpr_table2_visda.csv").read_text().splitlines())
+    rows = csv.DictReader((tmp_path / "cpr_table2_visda.csv").read_text().splitlines())
+    ours, theirs = (row for row in rows if row["method"] == "CPR")
     assert (ours["Syn-Real"], ours["Syn-Real_std"], theirs["Syn-Real"]) == ("51.0", "1.0", "79.4")
 
 

@@ -63,6 +63,21 @@ def read_corrected(folder: Path, table: str) -> Published:
     return published
 
 
+def with_later_methods(folder: Path, table: str) -> Published:
+    """The paper's rows, and the published means of methods that it does not compare with."""
+    published = read_corrected(folder, table)
+    with (folder / "later.csv").open(encoding="utf-8", newline="") as file:
+        rows = [row for row in csv.DictReader(file) if row["table"] == table]
+    for row in rows:
+        published.cells.setdefault(row["method"], {})[row["column"]] = Cell(row["value"])
+    if names := " and ".join(dict.fromkeys(row["method"] for row in rows)):
+        tasks = {task for cells in published.cells.values() for task in cells} | set(all_tasks("visda"))
+        published.notes.append(
+            (tasks, f"Published figures of {names} are from GLC's repository, not this paper.")
+        )
+    return published
+
+
 class Panel(NamedTuple):
     """The part of a paper's table that is about one data set."""
 
@@ -109,7 +124,7 @@ def all_tables(
     tables, placed = [], []
     for panel in PANELS:
         ours = list(filter(panel.holds, comparable))
-        tables.append(_paper_table(panel, read_corrected(published, panel.table), ours))
+        tables.append(_paper_table(panel, with_later_methods(published, panel.table), ours))
         placed += ours
         if (panel.table, panel.datasets) == ("mncp_table3", DECAF):
             tables.append(_overall_table(read_corrected(published, panel.table), placed))
