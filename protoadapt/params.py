@@ -40,7 +40,7 @@ from protoadapt.own_methods import is_own, require_method
 from protoadapt.storage import project_path
 
 # Outputs of the pipeline that a user might take for a good place for an input.
-REWRITTEN = (PREDICTIONS_FOLDER, "data/survey", "metrics/benchmarks", "metrics/tables")
+REWRITTEN = (str(PREDICTIONS_FOLDER), "data/survey", "metrics/benchmarks", "metrics/tables")
 BY_DATASET = ("data/features/{}.npz", "data/backbones/{}")
 
 Choices = Annotated[list[str], Field(min_length=1)]

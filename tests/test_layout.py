@@ -65,7 +65,7 @@ from protoadapt.data import Samples
 from protoadapt.data.tasks import own_task
 from protoadapt.fit import plan_fits
 from protoadapt.methods import METHODS, Method, estimator_class
-side = Samples.of("ab", ["a", "b"], features=np.eye(2, dtype=np.float32))
+side = Samples.of("ab", ["a", "b"], features=np.eye(2, dtype=np.float32), rotated_views=np.ones((2, 3, 2)))
 for name in METHODS:
     print(name, plan_fits([Method(name, estimator_class(name)())], [own_task(side, side)])[0].key)
 """

@@ -44,7 +44,7 @@ def read_printed(path: Path) -> Published:
     cells = {}
     for method, *texts in methods:
         printed = zip(tasks, texts, strict=True)
-        cells[method] = {task: Cell(*text.split(" ± ")) for task, text in printed if text != "-"}
+        cells[method] = {task: Cell(*text.partition(" ± ")[::2]) for task, text in printed if text != "-"}
     return Published(cells)
 
 

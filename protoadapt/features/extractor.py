@@ -123,8 +123,8 @@ class Extractor:
             for view_cache in caches.values():
                 view_cache.save()
         plain, pairs, rotated = np.split(table, [1, 1 + 2 * view_pairs], axis=1)
-        pairs = pairs.reshape(len(samples), view_pairs, 2, table.shape[2])
-        samples = replace(samples, features=plain[:, 0], views=pairs, rotated_views=rotated)
+        paired = pairs.reshape(len(samples), view_pairs, 2, table.shape[2])
+        samples = replace(samples, features=plain[:, 0], views=paired, rotated_views=rotated)
         return replace(samples, problems=problems, origin=self.origin)
 
     def extract_lone(self, sample: Samples) -> Samples:
