@@ -26,6 +26,7 @@ from tests.support import python
 # Ray reads these on import. Without them it leaves loopback, and writes a token into the home folder.
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 - or beside other tests its workers starve
 
 SHORT = {"steps": 60, "warmup": 20, "batch_size": 6}
 
